@@ -1,0 +1,43 @@
+// Every op. Files store an op by its name in the op table, so this list may be reordered.
+#pragma once
+
+#include <cstdint>
+
+namespace lz {
+
+// clang-format off
+enum class Op : uint16_t {
+  // The graph's own structure
+  Slot, Version, Literal, Placeholder, Call, Grad, StopGradient, Pause, Fused,
+  // Control flow and user ops
+  If, While, Scan, CustomGradient, CustomKernel,
+  // Element-wise
+  Cast, Negative, Abs, Sign, Floor, Ceil, Round, Trunc, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos,
+  Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Sigmoid, Clamp, Gate,
+  Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Fmod, Pow, Atan2, Maximum, Minimum,
+  Equal, NotEqual, Less, LessEqual, BitwiseAnd, BitwiseOr, BitwiseXor, ShiftLeft, ShiftRight, Where,
+  // Reshaping
+  ShapeOf, Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Expand, Iota,
+  // Reductions
+  Sum, Prod, Max, Min, Mean, Variance, Softmax, LogSoftmax,
+  // Normalisation
+  BatchNorm, Standardize, GroupNorm,
+  // Contractions
+  MatMul, Conv, ConvInputGradient, ConvWeightGradient, Einsum, Attention, AttentionGradient, Rotary,
+  // Pooling and resampling
+  MaxPool, MaxPoolGradient, MaxPoolSelect, AveragePool, AveragePoolGradient, AdaptivePool, Resize, GridSample,
+  // Movement
+  Slice, Pad, PadEdges, Concat, Split, Tile, Triangle,
+  // Indexing and ordering
+  CheckIndex, Take, TakeGradient, Gather, Scatter, Index, IndexPut, ArgMax, ArgSort, Cumulative,
+  // Shapes that depend on data
+  NonZero, Unique, NonMaxSuppression,
+  // Random
+  RandomUniform, RandomNormal, Dropout,
+  // Activations, losses and recurrences
+  Activation, CrossEntropy, Ctc, Recurrent, RecurrentGradient,
+  Count,
+};
+// clang-format on
+
+}  // namespace lz

@@ -1,0 +1,41 @@
+# Everything that the build, the tests and the benchmarks need. `./run` creates it.
+name: lazulite
+channels:
+  - conda-forge
+dependencies:
+  # Build tools
+  - gxx_linux-64=14
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - clang-tools=20
+  - clang-format=20
+  # Libraries. LLVM's OpenMP runtime is the one that survives fork.
+  - _openmp_mutex=*=*llvm
+  - onednn=3.13=omp*
+  - openblas=*=openmp*
+  - libhwy
+  - flatbuffers
+  - nlohmann_json
+  - xxhash
+  - zlib
+  - indicators
+  # Python package
+  - python=3.11
+  - numpy
+  - pybind11
+  - scikit-build-core
+  - dlpack
+  # Tests and benchmarks
+  - gtest
+  - gmock
+  - pytest
+  - ruff
+  - mypy
+  - pytorch=*=cpu_generic*
+  - torchvision=*=cpu*
+  - transformers
+  - safetensors
+  - mlxtend
+  - onnx
+  - onnxruntime=*=*cpu*
