@@ -1,0 +1,50 @@
+// A module that is a recorded graph: what `Module::load`, `Module::extract` and `trace` give.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lazulite/module.hpp"
+
+namespace lz {
+
+struct Model;
+
+/// Calls may come from several threads at once.
+class PipelineModule final : public Module {
+ public:
+  /// Runs on `executor`, or where its caller's expressions run. It starts in eval mode.
+  explicit PipelineModule(Model model, std::shared_ptr<Executor> executor = {});
+
+  VARPS onForward(const VARPS& inputs) override;
+  /// `forward` with each input under its name, in any order.
+  VARPS forwardByName(const NamedVariables& inputs);
+
+  std::vector<std::string> inputNames() const;
+  std::vector<std::string> outputNames() const;
+  /// The inner tensors that `LoadOptions` can choose, in the order in which they are computed.
+  std::vector<std::string> tensorNames() const;
+  ModuleInfo info() const override;
+
+  /// The graphs over the present parameters and buffers: what a format's writer stores.
+  Model model() const;
+
+ private:
+  struct Graphs;
+
+  std::shared_ptr<const Graphs> graphs_;
+  std::shared_ptr<Executor> executor_;
+};
+
+/// Records what `module` does in eval and in training mode. The result shares its parameters and buffers.
+///
+/// Each of `inputs` is a declaration or an example. A declaration is an `input()`, whose name and free
+/// dimensions are kept; if it has been written, tracing starts from the sizes of its contents. Any other
+/// variable is an example, of which the leading axis is left free. A size that the module reads from a free
+/// dimension follows that dimension; where it would be baked in, tracing throws.
+std::shared_ptr<PipelineModule> trace(Module& module, const VARPS& inputs,
+                                      const std::vector<std::string>& outputNames = {});
+
+}  // namespace lz
