@@ -27,13 +27,13 @@ enum class Op : uint16_t {
   // Pooling and resampling
   MaxPool, MaxPoolGradient, MaxPoolSelect, AveragePool, AveragePoolGradient, AdaptivePool, Resize, GridSample,
   // Movement
-  Slice, Pad, PadEdges, Concat, Split, Tile, Triangle,
+  Slice, SliceGradient, PutSlice, Pad, Concat, Stack, Split, Unbind, Tile, Roll, Triangle,
   // Indexing and ordering
-  CheckIndex, Take, TakeGradient, Gather, Scatter, Index, IndexPut, ArgMax, ArgSort, Cumulative,
+  CheckIndex, Take, TakeGradient, Put, Gather, Scatter, Index, IndexPut, ArgMax, ArgSort, Cumulative, LinearScan,
   // Shapes that depend on data
   NonZero, Unique, NonMaxSuppression,
   // Random
-  RandomUniform, RandomNormal, Dropout,
+  RandomUniform, RandomNormal, RandomPermutation, Dropout,
   // Activations, losses and recurrences
   Activation, CrossEntropy, Ctc, Recurrent, RecurrentGradient,
   Count,

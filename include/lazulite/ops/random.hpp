@@ -18,8 +18,6 @@ VARP randomIntegers(const Shape& shape, int64_t low, int64_t high, DType dtype =
 VARP randomPermutation(int64_t count);
 /// 1 with each element's probability, otherwise 0.
 VARP bernoulli(const VARP& probabilities);
-/// Indices into the last axis, drawn in proportion to `weights`.
-VARP multinomial(const VARP& weights, int64_t count, bool replacement = false);
 
 /// In training, zeroes each element with probability `p` and scales the others by 1 / (1 - p).
 VARP dropout(const VARP& x, double p = 0.5, bool training = true);
