@@ -2,14 +2,26 @@ cmake_minimum_required(VERSION 3.25)
 project(lazulite VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LAZULITE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+option(BUILD_SHARED_LIBS "Build shared libraries rather than static ones" ON)
+option(LAZULITE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULITE_EXAMPLES "Build the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# A program that uses a shared library need not be linked again when the library changes.
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
+include(GNUInstallDirs)
 include(cmake/Layers.cmake)
+include(cmake/Programs.cmake)
+include(cmake/Schemas.cmake)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(dnnl CONFIG REQUIRED)
 find_package(OpenBLAS CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
+find_package(flatbuffers CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(indicators CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 lazulite_layer(core)
@@ -23,3 +35,24 @@ target_compile_definitions(lazulite_backend PRIVATE
 target_compile_options(lazulite_backend PRIVATE -fno-math-errno)
 
 lazulite_layer(express USES core backend)
+target_include_directories(lazulite_express SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+lazulite_schemas(express)
+
+lazulite_layer(train USES core express LINKS ZLIB::ZLIB HEADERS indicators::indicators)
+
+# Each library supplies its own table of formats to the express layer: runtime/ and formats/ hold them.
+lazulite_layer(runtime USES core express)
+lazulite_layer(formats USES core express train HEADERS nlohmann_json::nlohmann_json)
+
+lazulite_library(runtime OUTPUT lazulite_runtime LAYERS core backend express train runtime)
+lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats)
+include(cmake/Install.cmake)
+
+if(LAZULITE_EXAMPLES)
+  add_subdirectory(examples)
+  add_subdirectory(benchmarks)
+endif()
+if(LAZULITE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -8,14 +8,19 @@ function(lazulite_compile_options target)
     COMPILE_WARNING_AS_ERROR ${LAZULITE_WARNINGS_AS_ERRORS})
 endfunction()
 
-# lazulite_layer(NAME [USES layer...] [LINKS library...])
+# lazulite_layer(NAME [USES layer...] [LINKS library...] [HEADERS header-only-library...])
 function(lazulite_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS;HEADERS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${name}/*.cpp")
+  if(NOT sources)
+    file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+    set(sources "${PROJECT_BINARY_DIR}/empty.cpp")
+  endif()
   add_library(lazulite_${name} OBJECT ${sources})
   lazulite_compile_options(lazulite_${name})
   target_compile_options(lazulite_${name} PRIVATE -fno-semantic-interposition)
-  target_link_libraries(lazulite_${name} PRIVATE ${layer_LINKS})
+  target_link_libraries(lazulite_${name} PRIVATE ${layer_LINKS} ${layer_HEADERS})
+  set_target_properties(lazulite_${name} PROPERTIES LAZULITE_LINKS "${layer_LINKS}")
 
   # A folder that holds nothing but a link to this layer, so that an include against the layering fails.
   file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/layers/${name}")
@@ -24,4 +29,30 @@ function(lazulite_layer name)
   foreach(visible IN LISTS name layer_USES)
     target_include_directories(lazulite_${name} PRIVATE "${PROJECT_BINARY_DIR}/layers/${visible}")
   endforeach()
+endfunction()
+
+# lazulite_library(NAME OUTPUT file-name LAYERS layer...) makes the exported target lazulite::NAME.
+function(lazulite_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "OUTPUT" "LAYERS")
+  set(target ${name}_library)
+  add_library(${target})
+  add_library(lazulite::${name} ALIAS ${target})
+  foreach(layer IN LISTS library_LAYERS)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:lazulite_${layer}>)
+    get_target_property(links lazulite_${layer} LAZULITE_LINKS)
+    target_link_libraries(${target} PRIVATE ${links})
+  endforeach()
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # Calls inside the library go straight to their target, not through the procedure linkage table.
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+  endif()
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name}
+    OUTPUT_NAME ${library_OUTPUT}
+    LINKER_LANGUAGE CXX
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH_USE_LINK_PATH ON)
 endfunction()

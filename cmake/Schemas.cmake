@@ -1,0 +1,23 @@
+# Generates C++ headers from the FlatBuffers schemas of a layer.
+
+# A cross-build needs the host's compiler, which is not the one in the target's package.
+find_program(LAZULITE_FLATC flatc REQUIRED)
+
+function(lazulite_schemas layer)
+  set(folder "${PROJECT_BINARY_DIR}/generated/${layer}")
+  file(MAKE_DIRECTORY "${folder}")
+  file(GLOB_RECURSE schemas CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${layer}/*.fbs")
+  foreach(schema IN LISTS schemas)
+    cmake_path(GET schema STEM stem)
+    add_custom_command(OUTPUT "${folder}/${stem}_generated.h" DEPENDS "${schema}" VERBATIM
+      COMMAND "${LAZULITE_FLATC}" --cpp --scoped-enums -o "${folder}" "${schema}")
+    target_sources(lazulite_${layer} PRIVATE "${folder}/${stem}_generated.h")
+  endforeach()
+  if(TARGET flatbuffers::flatbuffers)
+    set(flatbuffers flatbuffers::flatbuffers)
+  else()
+    set(flatbuffers flatbuffers::flatbuffers_shared)
+  endif()
+  target_include_directories(lazulite_${layer} SYSTEM PRIVATE
+    "${folder}" "$<TARGET_PROPERTY:${flatbuffers},INTERFACE_INCLUDE_DIRECTORIES>")
+endfunction()

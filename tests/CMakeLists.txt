@@ -1,0 +1,16 @@
+# One GoogleTest program for each source folder, named FOLDER_tests.
+
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+foreach(folder IN ITEMS core backend express train formats)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  if(sources)
+    lazulite_test(${folder}_tests ${sources})
+  endif()
+endforeach()
+
+file(GLOB op_tests CONFIGURE_DEPENDS ops/CMakeLists.txt)
+if(op_tests)
+  add_subdirectory(ops)
+endif()
