@@ -23,9 +23,10 @@ enum class Op : uint16_t {
   // Normalisation
   BatchNorm, Standardize, GroupNorm,
   // Contractions
-  MatMul, Conv, ConvInputGradient, ConvWeightGradient, Einsum, Attention, AttentionGradient, Rotary,
+  MatMul, Conv, ConvInputGradient, ConvWeightGradient, Einsum, Attention, FusedAttention, AttentionGradient, Rotary,
   // Pooling and resampling
-  MaxPool, MaxPoolGradient, MaxPoolSelect, AveragePool, AveragePoolGradient, AdaptivePool, Resize, GridSample,
+  MaxPool, MaxPoolGradient, MaxPoolSelect, AveragePool, AveragePoolGradient, AdaptivePool, Resize, ResizeAxis, Blend,
+  GridSample,
   // Movement
   Slice, SliceGradient, PutSlice, Pad, Concat, Stack, Split, Unbind, Tile, Roll, Triangle,
   // Indexing and ordering
@@ -35,7 +36,7 @@ enum class Op : uint16_t {
   // Random
   RandomUniform, RandomNormal, RandomPermutation, Dropout,
   // Activations, losses and recurrences
-  Activation, CrossEntropy, Ctc, Recurrent, RecurrentGradient,
+  Activation, CrossEntropy, Ctc, Recurrent, FusedRecurrent, RecurrentGradient,
   Count,
 };
 // clang-format on
