@@ -27,11 +27,13 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 lazulite_layer(core)
 target_include_directories(lazulite_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
-lazulite_layer(backend USES core LINKS DNNL::dnnl ${OpenBLAS_LIBRARIES} hwy::hwy OpenMP::OpenMP_CXX)
+lazulite_layer(backend USES core
+  LINKS DNNL::dnnl ${OpenBLAS_LIBRARIES} hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 target_include_directories(lazulite_backend SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
 # Highway builds each kernel for the baseline, AVX2 and AVX-512; the targets between them only add build time.
+# Kernels keep vectors in arrays, which SVE and RVV do not allow, so Arm runs NEON.
 target_compile_definitions(lazulite_backend PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 target_compile_options(lazulite_backend PRIVATE -fno-math-errno)
 
 lazulite_layer(express USES core backend)

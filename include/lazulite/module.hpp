@@ -56,7 +56,7 @@ struct LoadOptions {
 ///
 ///     struct Net : lz::Module {
 ///       LZ_CLONABLE(Net)
-///       lz::Child<lz::Linear> fc = registerModel("fc", std::make_shared<lz::Linear>(4, 2));
+///       lz::Child<lz::Linear> fc = registerModel("fc", lz::Linear(4, 2));
 ///       lz::Weight scale = addParameter("scale", lz::ones({2}));
 ///       lz::VARPS onForward(const lz::VARPS& x) override { return {fc(x[0]) * scale}; }
 ///     };
@@ -93,6 +93,12 @@ class Module {
   [[nodiscard("keep it in a Child member")]] ChildRegistration<T> registerModel(std::string name,
                                                                                 std::shared_ptr<T> child) {
     return {addChild(std::move(name), std::move(child))};
+  }
+  /// The same for a module made in the call: `registerModel("fc", Linear(4, 2))`.
+  template <typename T>
+    requires std::is_base_of_v<Module, T>
+  [[nodiscard("keep it in a Child member")]] ChildRegistration<T> registerModel(std::string name, T&& child) {
+    return registerModel(std::move(name), std::make_shared<T>(std::forward<T>(child)));
   }
   /// Puts another variable at the path of a parameter or a buffer. This is how weights are tied.
   void setParameter(std::string_view path, const VARP& value);
