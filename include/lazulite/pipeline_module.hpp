@@ -15,8 +15,9 @@ struct Model;
 /// Calls may come from several threads at once.
 class PipelineModule final : public Module {
  public:
-  /// Runs on `executor`, or where its caller's expressions run. It starts in eval mode.
-  explicit PipelineModule(Model model, std::shared_ptr<Executor> executor = {});
+  /// It starts in eval mode.
+  explicit PipelineModule(Model model);
+  LZ_CLONABLE(PipelineModule)
 
   VARPS onForward(const VARPS& inputs) override;
   /// `forward` with each input under its name, in any order.
@@ -34,8 +35,10 @@ class PipelineModule final : public Module {
  private:
   struct Graphs;
 
+  void requireDeclaredTypes(const VARPS& inputs) const;
+
   std::shared_ptr<const Graphs> graphs_;
-  std::shared_ptr<Executor> executor_;
+  std::vector<Weight> slots_;
 };
 
 /// Records what `module` does in eval and in training mode. The result shares its parameters and buffers.

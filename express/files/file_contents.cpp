@@ -1,0 +1,58 @@
+// Maps files, and checks the tensors that are read from them.
+#include "express/files/file_contents.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "core/message.hpp"
+#include "core/shape_math.hpp"
+#include "express/files/file_descriptor.hpp"
+
+namespace lz {
+
+static_assert(std::endian::native == std::endian::little, "files are read in place, and are little-endian");
+
+FileContents FileContents::map(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0) failWithSystemError();
+  if (S_ISDIR(status.st_mode)) fail<FileError>("it is a folder, not a file");
+  if (!S_ISREG(status.st_mode)) fail<FileError>("it is not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+
+  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (start == MAP_FAILED) failWithSystemError();
+  return {{static_cast<const std::byte*>(start), size},
+          std::shared_ptr<void>(start, [size](void* mapping) { ::munmap(mapping, size); })};
+}
+
+FileContents FileContents::copyOf(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return {};
+  // A tensor's memory is aligned as the weights in it need.
+  const auto copy = std::make_shared<const Tensor>(
+      Tensor::copyOf({DType::UInt8, {static_cast<int64_t>(bytes.size())}}, bytes.data()));
+  return {{static_cast<const std::byte*>(copy->data()), bytes.size()}, copy};
+}
+
+Tensor FileContents::tensorAt(uint64_t offset, const Type& type) const {
+  validateShape(type.shape, /*allowFree=*/false);
+  if (offset > bytes.size() || type.bytes() > bytes.size() - offset) {
+    fail<FileError>("its data goes past the end of the file, which is truncated or damaged");
+  }
+  const std::span<const std::byte> data = bytes.subspan(offset, type.bytes());
+  if (data.empty()) return Tensor(type);
+  const auto isTruthValue = [](std::byte element) { return element <= std::byte{1}; };
+  if (type.dtype == DType::Bool && !std::all_of(data.begin(), data.end(), isTruthValue)) {
+    fail<FileError>("it holds a bool that is neither 0 nor 1");
+  }
+  return offset % byteSize(type.dtype) == 0 ? Tensor::borrow(type, data.data(), owner)
+                                            : Tensor::copyOf(type, data.data());
+}
+
+}  // namespace lz

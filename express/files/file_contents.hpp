@@ -1,0 +1,26 @@
+// The bytes of a file, memory-mapped, and tensors that read them in place.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "lazulite/tensor.hpp"
+
+namespace lz {
+
+struct FileContents {
+  std::span<const std::byte> bytes;
+  /// Keeps `bytes` alive.
+  std::shared_ptr<const void> owner;
+
+  /// Throws a `FileError` with the cause alone; the caller adds the path.
+  static FileContents map(const std::filesystem::path& path);
+  static FileContents copyOf(std::span<const std::byte> bytes);
+
+  /// The tensor that starts at `offset`. Throws unless it lies within the file and holds valid elements.
+  Tensor tensorAt(uint64_t offset, const Type& type) const;
+};
+
+}  // namespace lz

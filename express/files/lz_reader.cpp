@@ -1,0 +1,271 @@
+// Reads an .lz file, trusting none of it: checksums find damage, and every index, size and op is checked too.
+#include <algorithm>
+#include <cstring>
+#include <unordered_set>
+
+#include "core/message.hpp"
+#include "core/shape_math.hpp"
+#include "express/files/lz_layout.hpp"
+#include "model_generated.h"
+
+namespace lz {
+namespace {
+
+template <typename... Parts>
+[[noreturn]] void damaged(const Parts&... parts) {
+  fail<FileError>("the file is damaged: ", parts...);
+}
+
+template <typename... Parts>
+[[noreturn]] void tooNew(const Parts&... parts) {
+  fail<FileError>(parts..., ", which this version of Lazulite does not know; a newer one may");
+}
+
+LzHeader checkedHeader(std::span<const std::byte> bytes) {
+  LzHeader header;
+  if (bytes.size() < sizeof header) fail<FileError>("the file is truncated: it ends within its header");
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.checksum != header.expectedChecksum()) damaged("its header does not match its checksum");
+  if (header.version == 0 || header.version > kLzVersion) tooNew("it has format version ", header.version);
+  if (bytes.size() < header.fileBytes) {
+    fail<FileError>("the file is truncated: it has ", bytes.size(), " of its ", header.fileBytes, " bytes");
+  }
+  if (bytes.size() > header.fileBytes) damaged(bytes.size() - header.fileBytes, " bytes follow its end");
+  if (header.graphBytes > kMaxGraphBytes || header.dataStart() > bytes.size()) {
+    damaged("its graph of ", header.graphBytes, " bytes is larger than the file or the limit");
+  }
+  return header;
+}
+
+const stored::Model& verifiedGraph(std::span<const std::byte> graph, uint64_t checksum) {
+  if (lzChecksum(graph) != checksum) damaged("its graph does not match its checksum");
+  // A table takes at least 4 bytes, so only one that is referred to many times can pass this count.
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(graph.data()), graph.size(),
+                                 {.max_tables = static_cast<flatbuffers::uoffset_t>(graph.size() / 4)});
+  if (!stored::VerifyModelBuffer(verifier)) damaged("its graph is malformed");
+  return *stored::GetModel(graph.data());
+}
+
+template <typename List>
+auto& element(List& list, uint32_t index, std::string_view what) {
+  if (index >= list.size()) damaged("it refers to ", what, " ", index, " of ", list.size());
+  return list[index];
+}
+
+class Reader {
+ public:
+  explicit Reader(const FileContents& file)
+      : file_(file),
+        header_(checkedHeader(file.bytes)),
+        stored_(verifiedGraph(file.bytes.subspan(sizeof header_, header_.graphBytes), header_.graphChecksum)),
+        budget_(header_.graphBytes),
+        programUsed_(stored_.programs()->size()) {}
+
+  Model read() {
+    readTensors();
+    Model model{.name = text(stored_.name()),
+                .inputNames = distinctTexts(*stored_.input_names()),
+                .outputNames = distinctTexts(*stored_.output_names())};
+    for (const stored::Entry* entry : *stored_.metadata()) {
+      model.metadata[text(entry->key())] = text(entry->value());
+    }
+    for (const stored::Slot* slot : *stored_.slots()) model.slots.push_back(readSlot(*slot));
+    if (stored_.eval() == nullptr) fail<FileError>("it holds no graph");
+    model.eval = readGraph(*stored_.eval(), model);
+    if (stored_.training() != nullptr) model.training = readGraph(*stored_.training(), model);
+    return model;
+  }
+
+ private:
+  /// A flatbuffer can refer to one list any number of times. Ours never do, so what is read from the graph
+  /// is no larger than the graph.
+  void charge(uint64_t bytes) {
+    if (bytes > budget_) damaged("its graph refers to the same parts again and again");
+    budget_ -= bytes;
+  }
+
+  std::string text(const flatbuffers::String* stored) {
+    charge(stored->size() + 4);
+    return stored->str();
+  }
+
+  template <typename T>
+  std::vector<T> list(const flatbuffers::Vector<T>* stored) {
+    charge(stored->size() * sizeof(T));
+    // The verifier checks a list's alignment for its length only.
+    std::vector<T> values(stored->size());
+    if (!values.empty()) std::memcpy(values.data(), stored->Data(), values.size() * sizeof(T));
+    return values;
+  }
+
+  std::vector<std::string> distinctTexts(
+      const flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>& stored) {
+    std::vector<std::string> texts;
+    std::unordered_set<std::string> seen;
+    for (const flatbuffers::String* each : stored) {
+      texts.push_back(text(each));
+      if (!seen.insert(texts.back()).second) damaged("the name \"", texts.back(), "\" is declared twice");
+    }
+    return texts;
+  }
+
+  Type readType(const stored::Type& stored, bool allowFree) {
+    Type type{dtypeNamed(text(stored.dtype())), list(stored.shape())};
+    validateShape(type.shape, allowFree);
+    return type;
+  }
+
+  std::string describeTensor(size_t index) const {
+    for (const stored::Slot* slot : *stored_.slots()) {
+      if (slot->tensor() == index) return message("the tensor \"", slot->name()->string_view(), "\"");
+    }
+    return "a constant";
+  }
+
+  void requireZeros(uint64_t begin, uint64_t end) const {
+    const auto gap = file_.bytes.subspan(begin, end - begin);
+    if (std::any_of(gap.begin(), gap.end(), [](std::byte each) { return each != std::byte{0}; })) {
+      damaged("the padding after byte ", begin, " is not zero");
+    }
+  }
+
+  /// Accounts for every byte after the graph.
+  void readTensors() {
+    const uint64_t dataBytes = header_.fileBytes - header_.dataStart();
+    uint64_t checked = sizeof header_ + header_.graphBytes;
+    for (const stored::Tensor* tensor : *stored_.tensors()) {
+      const Type type = readType(*tensor->type(), /*allowFree=*/false);
+      const uint64_t start = header_.dataStart() + tensor->offset();
+      if (tensor->offset() > dataBytes || type.bytes() > dataBytes - tensor->offset() || start < checked ||
+          start % kLzAlignment != 0) {
+        damaged(describeTensor(tensors_.size()), " is out of place");
+      }
+      requireZeros(checked, start);
+      if (lzChecksum(file_.bytes.subspan(start, type.bytes())) != tensor->checksum()) {
+        damaged(describeTensor(tensors_.size()), " does not match its checksum");
+      }
+      tensors_.push_back(file_.tensorAt(start, type));
+      checked = start + type.bytes();
+    }
+    requireZeros(checked, header_.fileBytes);
+  }
+
+  ModelSlot readSlot(const stored::Slot& stored) {
+    using enum stored::SlotKind;
+    ModelSlot slot{.name = text(stored.name()),
+                   .aliases = distinctTexts(*stored.aliases()),
+                   .persistent = stored.kind() != NonPersistentBuffer};
+    if (stored.kind() > MAX) tooNew("\"", slot.name, "\" is of a kind");
+    const Tensor& contents = element(tensors_, stored.tensor(), "tensor");
+    slot.value = stored.kind() >= Buffer ? buffer(contents, slot.name) : parameter(contents, slot.name);
+    if (stored.kind() == FrozenParameter) slot.value.setRequiresGrad(false);
+    return slot;
+  }
+
+  AttributeValue readValue(const stored::Attribute& attribute, int depth) {
+    using enum stored::AttributeValue;
+    switch (attribute.value_type()) {
+      case Integer:
+        return attribute.value_as_Integer()->value();
+      case Real:
+        return attribute.value_as_Real()->value().value_or(0);
+      case Integers:
+        return list(attribute.value_as_Integers()->values());
+      case Text:
+        return text(attribute.value_as_Text()->value());
+      case FromOperand:
+        return lz::FromOperand{attribute.value_as_FromOperand()->index()};
+      case Nested:
+        return std::make_shared<const Program>(
+            readProgram(attribute.value_as_Nested()->program(), depth + 1));
+      default:
+        tooNew("the attribute \"", attribute.name()->string_view(), "\" is of a kind");
+    }
+  }
+
+  ValueIds readValueIds(const flatbuffers::Vector<uint32_t>* stored, const Program& program) {
+    ValueIds ids;
+    for (const uint32_t id : list(stored)) {
+      element(program.values, id, "value");
+      ids.push_back(static_cast<ValueId>(id));
+    }
+    return ids;
+  }
+
+  void appendInstruction(const stored::Instruction& instruction, Program& program, int depth) {
+    const std::string name = text(instruction.op());
+    const std::optional<Op> op = opNamed(name);
+    if (!op) tooNew("it uses the op \"", name, "\"");
+    if (infoOf(*op).opClass == OpClass::Internal) damaged("it uses the internal op \"", name, "\"");
+    if (instruction.precision() > stored::Precision::MAX) tooNew("its op ", name, " has a precision");
+    const Precision precision =
+        instruction.precision() == stored::Precision::BFloat16 ? Precision::BFloat16 : Precision::Float32;
+
+    std::vector<Attribute> attributes;
+    for (const stored::Attribute* attribute : *instruction.attributes()) {
+      attributes.emplace_back(text(attribute->name()), readValue(*attribute, depth));
+    }
+    const ValueIds outputs = program.append(*op, Attributes(std::move(attributes)),
+                                            readValueIds(instruction.operands(), program), precision);
+    const auto& names = *instruction.output_names();
+    if (outputs.size() != names.size()) damaged("its op ", name, " has the wrong number of outputs");
+    for (uint32_t i = 0; i < names.size(); ++i) program.values[outputs[i]].name = text(names[i]);
+  }
+
+  Program readProgram(uint32_t index, int depth) {
+    if (depth > kMaxNesting) damaged("control flow is nested deeper than the limit of ", kMaxNesting);
+    if (element(programUsed_, index, "program")++ != 0) damaged("it uses program ", index, " twice");
+    const stored::Program& stored = *stored_.programs()->Get(index);
+    Program program;
+    for (const stored::Type* type : *stored.inputs()) program.addInput(readType(*type, /*allowFree=*/true));
+    for (const uint32_t tensor : list(stored.constants())) {
+      program.addConstant(element(tensors_, tensor, "tensor"));
+    }
+    for (const stored::Instruction* instruction : *stored.instructions()) {
+      appendInstruction(*instruction, program, depth);
+    }
+    program.outputs = readValueIds(stored.outputs(), program);
+    return program;
+  }
+
+  ModelGraph readGraph(const stored::Graph& stored, const Model& model) {
+    ModelGraph graph{.program = readProgram(stored.program(), 0)};
+    const Program& program = graph.program;
+    if (program.inputs.size() != model.inputNames.size() + stored.slots()->size() ||
+        program.outputs.size() != model.outputNames.size()) {
+      damaged("its graph does not have the declared inputs and outputs");
+    }
+    for (const uint32_t position : list(stored.slots())) {
+      const ModelSlot& slot = element(model.slots, position, "slot");
+      if (program.typeOf(program.inputs[model.inputNames.size() + graph.slots.size()]) != slot.value.type()) {
+        damaged("the tensor \"", slot.name, "\" does not have the type that the graph expects");
+      }
+      graph.slots.push_back(static_cast<int>(position));
+    }
+    // Applying the ops checks what shape rules cannot, such as the kinds of the slots that an op moves.
+    const RecordingScope recordingScope;
+    replay(program, symbolicOperands(model, graph));
+    return graph;
+  }
+
+  const FileContents& file_;
+  LzHeader header_;
+  const stored::Model& stored_;
+  uint64_t budget_;
+  std::vector<Tensor> tensors_;
+  std::vector<uint8_t> programUsed_;
+};
+
+}  // namespace
+
+Model readLz(const FileContents& file) {
+  try {
+    return Reader(file).read();
+  } catch (const FileError&) {
+    throw;
+  } catch (const Error& error) {
+    fail<FileError>("its graph is not valid: ", error.what());
+  }
+}
+
+}  // namespace lz

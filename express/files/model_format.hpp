@@ -1,0 +1,30 @@
+// The table of file formats through which `Module::load` and `save` dispatch.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "express/files/atomic_write.hpp"
+#include "express/files/file_contents.hpp"
+#include "express/model.hpp"
+#include "lazulite/save.hpp"
+
+namespace lz {
+
+/// Its functions throw with the cause alone; the caller adds the path.
+struct ModelFormat {
+  /// With its dot. It picks the format when saving.
+  std::string_view extension;
+  /// Picks the format when loading.
+  bool (*recognizes)(std::span<const std::byte> bytes) = nullptr;
+  Model (*read)(const FileContents& file) = nullptr;
+  void (*write)(Module& module, const SaveOptions& options, const ByteSink& sink) = nullptr;
+};
+
+/// Each library defines this with the formats that it contains.
+std::span<const ModelFormat> modelFormats();
+
+/// Lazulite's own, which every library has.
+ModelFormat lzFormat();
+
+}  // namespace lz

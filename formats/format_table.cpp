@@ -1,0 +1,12 @@
+// The formats of `lazulite::lazulite`. The first that recognises a file reads it.
+#include "express/files/model_format.hpp"
+#include "formats/safetensors/safetensors_format.hpp"
+
+namespace lz {
+
+std::span<const ModelFormat> modelFormats() {
+  static const ModelFormat formats[] = {lzFormat(), safetensorsFormat()};
+  return formats;
+}
+
+}  // namespace lz

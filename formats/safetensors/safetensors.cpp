@@ -1,0 +1,192 @@
+// Reads and writes safetensors: the length of a JSON header, the header, then the tensors back to back.
+#include "lazulite/safetensors.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "core/message.hpp"
+#include "core/shape_math.hpp"
+#include "formats/safetensors/safetensors_format.hpp"
+
+namespace lz {
+namespace {
+
+using Json = nlohmann::json;
+using Metadata = std::map<std::string, std::string>;
+
+constexpr const char* kMetadataKey = "__metadata__";
+/// The limit that the format's own library sets.
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr size_t kLengthBytes = sizeof(uint64_t);
+
+constexpr std::pair<DType, std::string_view> kDTypeNames[] = {
+    {DType::Float32, "F32"}, {DType::Float64, "F64"}, {DType::BFloat16, "BF16"}, {DType::Float16, "F16"},
+    {DType::Int64, "I64"},   {DType::Int32, "I32"},   {DType::Int16, "I16"},     {DType::Int8, "I8"},
+    {DType::UInt64, "U64"},  {DType::UInt32, "U32"},  {DType::UInt16, "U16"},    {DType::UInt8, "U8"},
+    {DType::Bool, "BOOL"},
+};
+
+DType dtypeCalled(const std::string& stored) {
+  for (const auto& [dtype, name] : kDTypeNames) {
+    if (name == stored) return dtype;
+  }
+  fail<FileError>("its dtype ", stored, " is not supported");
+}
+
+std::string_view storedName(DType wanted) {
+  for (const auto& [dtype, name] : kDTypeNames) {
+    if (dtype == wanted) return name;
+  }
+  fail<TypeError>("safetensors has no dtype ", wanted);
+}
+
+bool startsWithHeader(std::span<const std::byte> bytes) {
+  return bytes.size() > kLengthBytes && bytes[kLengthBytes] == std::byte{'{'} &&
+         std::all_of(&bytes[4], &bytes[kLengthBytes], [](std::byte high) { return high == std::byte{0}; });
+}
+
+Ints sizesIn(const Json& list) {
+  Ints sizes;
+  for (const Json& size : list.get_ref<const Json::array_t&>()) {
+    if (!size.is_number_unsigned() || size.get<int64_t>() < 0) {
+      fail<FileError>("its shape and offsets must be whole numbers, and not negative");
+    }
+    sizes.push_back(size.get<int64_t>());
+  }
+  return sizes;
+}
+
+struct Contents {
+  TensorMap tensors;
+  Metadata metadata;
+};
+
+Contents parse(const FileContents& file) {
+  if (file.bytes.size() <= kLengthBytes) fail<FileError>("the file is truncated: it ends before its header");
+  if (!startsWithHeader(file.bytes)) fail<FileError>("it is not a safetensors file");
+  uint64_t headerBytes = 0;
+  std::memcpy(&headerBytes, file.bytes.data(), kLengthBytes);
+  if (headerBytes > kMaxHeaderBytes) fail<FileError>("its header is past the limit of 100 MB");
+  const uint64_t dataStart = kLengthBytes + headerBytes;
+  if (dataStart > file.bytes.size()) fail<FileError>("the file is truncated: it ends within its header");
+  const auto* text = reinterpret_cast<const char*>(file.bytes.data());
+  const Json header = Json::parse(text + kLengthBytes, text + dataStart);
+
+  Contents contents;
+  std::vector<Ints> ranges;
+  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
+    if (name == kMetadataKey) {
+      if (!entry.is_null()) contents.metadata = entry.get<Metadata>();
+      continue;
+    }
+    try {
+      const Type type{dtypeCalled(entry.at("dtype").get<std::string>()), sizesIn(entry.at("shape"))};
+      validateShape(type.shape, /*allowFree=*/false);
+      const Ints& range = ranges.emplace_back(sizesIn(entry.at("data_offsets")));
+      if (range.size() != 2 || range[1] - range[0] != static_cast<int64_t>(type.bytes())) {
+        fail<FileError>("its offsets ", listText(range), " do not fit its type ", type);
+      }
+      contents.tensors.emplace(name, file.tensorAt(dataStart + static_cast<uint64_t>(range[0]), type));
+    } catch (const Error& error) {
+      fail<FileError>("the tensor \"", name, "\": ", error.what());
+    }
+  }
+
+  std::sort(ranges.begin(), ranges.end());
+  int64_t covered = 0;
+  for (const Ints& range : ranges) {
+    if (range[0] != covered) fail<FileError>("the file is damaged: its tensors overlap or leave a gap");
+    covered = range[1];
+  }
+  if (dataStart + static_cast<uint64_t>(covered) != file.bytes.size()) {
+    fail<FileError>("the file is damaged: bytes follow its last tensor");
+  }
+  return contents;
+}
+
+Contents readFile(const std::filesystem::path& path) {
+  const std::string context = message("cannot load \"", path.string(), "\": ");
+  try {
+    return parse(FileContents::map(path));
+  } catch (const Json::exception& error) {
+    fail<FileError>(context, "its header is damaged: ", error.what());
+  } catch (const Error&) {
+    rethrowWithContext(context);
+  }
+}
+
+void writeTensors(const TensorMap& tensors, const Metadata& metadata, const ByteSink& sink) {
+  std::vector<const TensorMap::value_type*> order;
+  for (const auto& entry : tensors) {
+    if (entry.first == kMetadataKey) fail("safetensors reserves the name \"", kMetadataKey, "\"");
+    if (!entry.second) fail("the tensor \"", entry.first, "\" is empty");
+    order.push_back(&entry);
+  }
+  // The format allows no padding, but with the widest elements first every tensor is aligned.
+  std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
+    return byteSize(a->second.dtype()) > byteSize(b->second.dtype());
+  });
+
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  size_t offset = 0;
+  for (const auto* entry : order) {
+    const auto& [name, tensor] = *entry;
+    header[name] = {{"dtype", storedName(tensor.dtype())},
+                    {"shape", tensor.shape()},
+                    {"data_offsets", {offset, offset + tensor.bytes()}}};
+    offset += tensor.bytes();
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const Json::exception& error) {
+    fail("names and metadata must be UTF-8: ", error.what());
+  }
+  text.resize(static_cast<size_t>(roundUp(std::ssize(text), kLengthBytes)), ' ');
+  const uint64_t headerBytes = text.size();
+  if (headerBytes > kMaxHeaderBytes) fail<FileError>("its header would be past the limit of 100 MB");
+
+  sink(std::as_bytes(std::span(&headerBytes, 1)));
+  sink(std::as_bytes(std::span(text)));
+  for (const auto* entry : order) {
+    sink({static_cast<const std::byte*>(entry->second.data()), entry->second.bytes()});
+  }
+}
+
+void writeModule(Module& module, const SaveOptions& options, const ByteSink& sink) {
+  if (!options.inputs.empty() || !options.outputNames.empty()) {
+    fail("safetensors holds no graph, so it takes no inputs or output names; save as .lz to keep the graph");
+  }
+  TensorMap tensors;
+  for (const ModelSlot& slot : slotsOf(module)) {
+    if (slot.persistent) tensors.emplace(slot.name, slot.value.read());
+  }
+  Metadata metadata = options.metadata;
+  metadata.merge(module.info().metadata);
+  writeTensors(tensors, metadata, sink);
+}
+
+Model refuseAsModel(const FileContents& /*file*/) {
+  fail<FileError>("a safetensors file holds weights but no graph. Build the model, then give it the tensors ",
+                  "that loadSafetensors (in Python, load_safetensors) returns");
+}
+
+}  // namespace
+
+TensorMap loadSafetensors(const std::filesystem::path& path) { return readFile(path).tensors; }
+
+Metadata loadSafetensorsMetadata(const std::filesystem::path& path) { return readFile(path).metadata; }
+
+void saveSafetensors(const TensorMap& tensors, const std::filesystem::path& path, const Metadata& metadata) {
+  try {
+    writeAtomically(path, [&](const ByteSink& sink) { writeTensors(tensors, metadata, sink); });
+  } catch (const Error&) {
+    rethrowWithContext(message("cannot save \"", path.string(), "\": "));
+  }
+}
+
+ModelFormat safetensorsFormat() { return {".safetensors", startsWithHeader, refuseAsModel, writeModule}; }
+
+}  // namespace lz
