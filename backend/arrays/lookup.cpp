@@ -1,0 +1,173 @@
+// Kernels that check indices, and that read, replace or add whole rows by index.
+#include <algorithm>
+#include <cstring>
+
+#include "backend/arrays/rows.hpp"
+#include "backend/team.hpp"
+
+namespace lz {
+namespace {
+
+std::optional<int64_t> optionalInteger(const Attributes& attributes, std::string_view name) {
+  return attributes.has(name) ? std::optional(attributes.integer(name)) : std::nullopt;
+}
+
+/// With "wrap", negative indices count from the end. Without it they are labels, of which one may be ignored.
+class CheckIndexKernel : public Kernel {
+ public:
+  explicit CheckIndexKernel(const KernelRequest& request)
+      : count_(request.inputs[0].count()),
+        size_(request.attributes.integer("size")),
+        ignored_(optionalInteger(request.attributes, "ignore")),
+        wraps_(request.attributes.flag("wrap")) {}
+
+  bool canOverwrite(int /*output*/, int /*input*/) const override { return true; }
+
+  void run(const Buffers& buffers) const override {
+    const auto* indices = buffers.input<int64_t>(0);
+    auto* checked = buffers.output<int64_t>();
+    for (int64_t i = 0; i < count_; ++i) {
+      const int64_t index = indices[i];
+      if (!wraps_ && (index < 0 || index >= size_) && index != ignored_) failIndex("label", index, size_);
+      checked[i] = wraps_ ? checkedIndex(index, size_) : index;
+    }
+  }
+
+ private:
+  int64_t count_;
+  int64_t size_;
+  std::optional<int64_t> ignored_;
+  bool wraps_;
+};
+
+/// Calls `visit(outer, first, end)` for the rows of `range`, which counts through [outer, size].
+template <typename Visitor>
+void forEachOuter(Range range, int64_t size, const Visitor& visit) {
+  for (int64_t outer = range.begin / size; outer * size < range.end; ++outer) {
+    visit(outer, std::max<int64_t>(range.begin - outer * size, 0), std::min(range.end - outer * size, size));
+  }
+}
+
+template <typename T>
+class TakeKernel : public Kernel {
+ public:
+  explicit TakeKernel(const KernelRequest& request)
+      : table_(request.attributes, request.inputs[0]),
+        count_(request.inputs[1].count()),
+        threads_(threadsFor(2 * request.outputs[0].count() + 4 * table_.outer * count_, request.threads)),
+        refusesNegative_(request.attributes.flag("no_wrap")) {}
+
+  void run(const Buffers& buffers) const override {
+    const auto* indices = buffers.input<int64_t>(1);
+    if (refusesNegative_) {
+      const int64_t lowest = *std::min_element(indices, indices + count_);
+      if (lowest < 0) failIndex("index", lowest, table_.size);
+    }
+    parallelFor(threads_, table_.outer * count_, [&](int, Range range) {
+      const int64_t size = table_.size;
+      const int64_t inner = table_.inner;
+      forEachOuter(range, count_, [&](int64_t outer, int64_t first, int64_t end) {
+        const T* rows = buffers.input<T>(0) + outer * size * inner;
+        T* taken = buffers.output<T>() + outer * count_ * inner;
+        if (inner == 1) {
+          for (int64_t i = first; i < end; ++i) taken[i] = rows[checkedIndex(indices[i], size)];
+          return;
+        }
+        for (int64_t i = first; i < end; ++i) {
+          std::memcpy(taken + i * inner, rows + checkedIndex(indices[i], size) * inner, inner * sizeof(T));
+        }
+      });
+    });
+  }
+
+ private:
+  AroundAxis table_;
+  int64_t count_;
+  int threads_;
+  bool refusesNegative_;
+};
+
+/// `Put`, and `TakeGradient`, which starts from zeros. Each thread owns some rows of the output and goes
+/// through all indices in order, so the sums are the same at any thread count.
+template <typename T, bool kAdds>
+class PutKernel : public Kernel {
+ public:
+  explicit PutKernel(const KernelRequest& request)
+      : table_(request.attributes, request.outputs[0]),
+        count_(request.inputs[1].count()),
+        fromZeros_(request.op == Op::TakeGradient),
+        frozen_(optionalInteger(request.attributes, "frozen").value_or(-1)) {
+    // Sharing out single elements would cost a mispredicted branch for each.
+    const int64_t shares = table_.inner == 1 ? table_.outer : table_.outer * table_.size;
+    const int64_t work = request.outputs[0].count() + 3 * table_.outer * count_ * table_.inner;
+    threads_ = static_cast<int>(std::min<int64_t>(threadsFor(work, request.threads), shares));
+  }
+
+  bool canOverwrite(int /*output*/, int input) const override { return !fromZeros_ && input == 0; }
+
+  void run(const Buffers& buffers) const override {
+    parallelFor(threads_, table_.outer * table_.size, [&](int, Range range) {
+      forEachOuter(range, table_.size,
+                   [&](int64_t outer, int64_t first, int64_t end) { putRows(buffers, outer, {first, end}); });
+    });
+  }
+
+ private:
+  void putRows(const Buffers& buffers, int64_t outer, Range owned) const {
+    const int64_t size = table_.size;
+    const int64_t inner = table_.inner;
+    const int64_t start = (outer * size + owned.begin) * inner;
+    T* result = buffers.output<T>();
+    if (fromZeros_) {
+      std::memset(result + start, 0, owned.size() * inner * sizeof(T));
+    } else if (buffers.input<T>(0) != result) {
+      std::memcpy(result + start, buffers.input<T>(0) + start, owned.size() * inner * sizeof(T));
+    }
+
+    const auto* indices = buffers.input<int64_t>(1);
+    const T* updates = buffers.input<T>(fromZeros_ ? 0 : 2) + outer * count_ * inner;
+    for (int64_t i = 0, count = count_, frozen = frozen_; i < count; ++i) {
+      const int64_t position = checkedIndex(indices[i], size);
+      if (position < owned.begin || position >= owned.end || position == frozen) continue;
+      T* row = result + (outer * size + position) * inner;
+      const T* update = updates + i * inner;
+      if (inner == 1) {
+        *row = kAdds ? *row + *update : *update;
+        continue;
+      }
+#pragma omp simd
+      for (int64_t j = 0; j < inner; ++j) row[j] = kAdds ? row[j] + update[j] : update[j];
+    }
+  }
+
+  AroundAxis table_;
+  int64_t count_;
+  bool fromZeros_;
+  int64_t frozen_;
+  int threads_;
+};
+
+template <typename T>
+using AddRowsKernel = PutKernel<Wrapping<T>, true>;
+
+KernelPtr makeTake(const KernelRequest& request) {
+  return visitWord(byteSize(request.inputs[0].dtype),
+                   [&]<typename T>(T) { return makeKernelOf<TakeKernel<T>>(request); });
+}
+
+KernelPtr makePut(const KernelRequest& request) {
+  if (request.attributes.flag("accumulate")) return makeForWidened<AddRowsKernel>(request);
+  return visitWord(byteSize(request.inputs[0].dtype),
+                   [&]<typename T>(T) { return makeKernelOf<PutKernel<T, false>>(request); });
+}
+
+}  // namespace
+
+KernelRows lookupKernels() {
+  return {{Op::CheckIndex, makeKernelOf<CheckIndexKernel>},
+          {Op::Take, makeTake},
+          {Op::TakeGradient, makeForWidened<AddRowsKernel>},
+          {Op::Put, makePut}};
+}
+
+}  // namespace lz
