@@ -128,7 +128,7 @@ Ints equalSizes(size_t count, int64_t total) {
 
 Ints completedSizes(Ints sizes, int64_t total) {
   if (sizes.empty()) fail<ShapeError>("there must be at least one size");
-  if (sizes[0] == kUnknown) {
+  if (std::find(sizes.begin(), sizes.end(), kUnknown) != sizes.end()) {
     sizes.assign(sizes.size(), kFree);
     return sizes;
   }

@@ -41,6 +41,7 @@ Types normalRule(const Signature& in) {
 
 Types permutationRule(const Signature& in) {
   const int64_t count = in.attributes.integer("count");
+  if (count == kUnknown) return {{DType::Int64, {kFree}}};
   if (count < 0) fail<ShapeError>("the count cannot be ", count);
   return {{DType::Int64, {count}}};
 }

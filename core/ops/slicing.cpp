@@ -98,6 +98,10 @@ class IndexResolver {
   }
 
   void addInteger(int64_t position) {
+    if (position == kUnknown) {
+      ++axis_;
+      return;
+    }
     const int64_t size = shape_[axis_] == kFree ? kMaxElements : shape_[axis_];
     if (position < -size || position >= size) {
       fail<IndexError>("index ", position, " is out of range for axis ", axis_, " of shape ", shape_);

@@ -25,6 +25,7 @@ Progression resolveSlice(int64_t start, int64_t stop, int64_t step, int64_t size
 std::vector<Progression> resolveSlices(const Attributes& attributes, const Shape& shape);
 
 /// The attribute "entries" of `Index` and `IndexPut` lists these, each followed by its three numbers.
+/// Files store them by number, so a new one goes at the end.
 enum class EntryKind : uint8_t {
   /// The position.
   Integer,

@@ -38,7 +38,7 @@ VARP indexAdd(const VARP& x, int64_t axis, const VARP& indices, const VARP& upda
 /// The result has the shape of `indices`, which replace the position along `axis` element by element.
 VARP gather(const VARP& x, int64_t axis, const VARP& indices);
 
-enum class ScatterReduction : uint8_t { Replace, Sum, Prod, Max, Min, Mean };
+enum class ScatterReduction : uint8_t { Replace = 0, Sum = 1, Prod = 2, Max = 3, Min = 4, Mean = 5 };
 
 /// `x` with `updates` put where `gather` would read. Unless `includeSelf`, an element of `x` that gets an
 /// update takes no part in the reduction.

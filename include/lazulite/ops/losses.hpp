@@ -5,10 +5,10 @@
 
 namespace lz {
 
-enum class Reduction : uint8_t { None, Mean, Sum };
+enum class Reduction : uint8_t { None = 0, Mean = 1, Sum = 2 };
 
 struct CrossEntropyOptions {
-  /// One for each class. With labels, the mean divides by the sum of their weights.
+  /// One for each class; it gets no gradient. With labels, the mean divides by the sum of their weights.
   VARP weight;
   /// A label that adds nothing to the loss.
   int64_t ignoreIndex = -100;
@@ -59,6 +59,7 @@ struct CtcOptions {
 
 /// Connectionist temporal classification. `logProbabilities` is [T, N, C]; `targets` is [N, S] and padded,
 /// or a vector of all targets in a row. The lengths are integer vectors of size N.
+/// Its gradient cannot be differentiated again.
 VARP ctcLoss(const VARP& logProbabilities, const VARP& targets, const VARP& inputLengths,
              const VARP& targetLengths, const CtcOptions& options = {});
 

@@ -41,11 +41,11 @@ VARP tileBy(const VARP& x, const VARP& repeats);
 VARP repeatInterleave(const VARP& x, int64_t repeats, int64_t axis);
 
 enum class PadMode : uint8_t {
-  Constant,
+  Constant = 0,
   /// Mirrors about the first and last elements, without repeating them.
-  Reflect,
-  Edge,
-  Wrap,
+  Reflect = 1,
+  Edge = 2,
+  Wrap = 3,
 };
 
 /// `before` and `after` hold the amounts for the last axes, in the axes' order. A negative amount crops.
