@@ -39,7 +39,9 @@ class ArgMaxKernel : public Kernel {
   template <bool kSmallest>
   void search(const T* x, int64_t columns, int64_t* found) const {
     // One comparison settles the usual case, in which the value loses.
-    const auto beats = [](T value, T best) { return !(kSmallest ? value >= best : value <= best) && !std::isnan(best); };
+    const auto beats = [](T value, T best) {
+      return !(kSmallest ? value >= best : value <= best) && !std::isnan(best);
+    };
     const int64_t size = x_.size;
     const int64_t stride = x_.inner;
     if (stride == 1) {

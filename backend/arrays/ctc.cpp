@@ -111,16 +111,18 @@ class CtcKernel : public Kernel {
     table[0] = 0;
     for (int64_t step = 0; step < steps; ++step, table += states.count, input += batch_ * classes_) {
       for (int64_t state = 0; state < states.count; ++state) {
-        table[states.count + state] =
-            input[states.classOf(state)] + logOfSum<T>(table[state], state > 0 ? table[state - 1] : kImpossible,
-                                                       states.skipsTo(state) ? table[state - 2] : kImpossible);
+        table[states.count + state] = input[states.classOf(state)] +
+                                      logOfSum<T>(table[state], state > 0 ? table[state - 1] : kImpossible,
+                                                  states.skipsTo(state) ? table[state - 2] : kImpossible);
       }
     }
-    return logOfSum<T>(table[states.count - 1], states.count > 1 ? table[states.count - 2] : kImpossible, kImpossible);
+    return logOfSum<T>(table[states.count - 1], states.count > 1 ? table[states.count - 2] : kImpossible,
+                       kImpossible);
   }
 
   /// Takes from each class the share of all paths that pass through it.
-  void backward(const T* input, int64_t steps, const States& states, double* table, double total, T* gradient) const {
+  void backward(const T* input, int64_t steps, const States& states, double* table, double total,
+                T* gradient) const {
     // The scores of the rest of a path, from each state of the next step on.
     double* rest = table + (steps + 1) * states.count;
     std::fill_n(rest, states.count, kImpossible);
@@ -128,8 +130,9 @@ class CtcKernel : public Kernel {
     for (int64_t step = steps - 1; step >= 0; --step) {
       const double* before = table + (step + 1) * states.count;
       for (int64_t state = 0; state < states.count; ++state) {
-        const double after = logOfSum<T>(rest[state], state + 1 < states.count ? rest[state + 1] : kImpossible,
-                                         states.skipsTo(state + 2) ? rest[state + 2] : kImpossible);
+        const double after =
+            logOfSum<T>(rest[state], state + 1 < states.count ? rest[state + 1] : kImpossible,
+                        states.skipsTo(state + 2) ? rest[state + 2] : kImpossible);
         const int64_t at = step * batch_ * classes_ + states.classOf(state);
         gradient[at] -= std::exp(static_cast<T>(before[state] + after - total));
         rest[state] = after + input[at];

@@ -41,8 +41,10 @@ using Replace = decltype([](auto& element, auto value) { element = value; });
 using Add = decltype([](auto& element, auto value) { element += value; });
 using Multiply = decltype([](auto& element, auto value) { element *= value; });
 // NaN wins, as in `maximum` and `minimum`.
-using KeepLarger = decltype([](auto& kept, auto value) { kept = value > kept || value != value ? value : kept; });
-using KeepSmaller = decltype([](auto& kept, auto value) { kept = value < kept || value != value ? value : kept; });
+using KeepLarger =
+    decltype([](auto& kept, auto value) { kept = value > kept || value != value ? value : kept; });
+using KeepSmaller =
+    decltype([](auto& kept, auto value) { kept = value < kept || value != value ? value : kept; });
 
 class ElementKernel : public Kernel {
  public:
@@ -62,7 +64,9 @@ class ElementKernel : public Kernel {
     axisStride_ = std::exchange(tableStrides_[axis], 0);
     valueStrides_.resize(shape_.size(), 0);
     // Updates of one element differ only along the axis, so threads that share out another never collide.
-    const auto mayShare = [&](int other) { return (!scatters_ || other != axis) && shape_[other] >= threads_; };
+    const auto mayShare = [&](int other) {
+      return (!scatters_ || other != axis) && shape_[other] >= threads_;
+    };
     while (sharedAxis_ < std::ssize(shape_) && !mayShare(sharedAxis_)) ++sharedAxis_;
     if (sharedAxis_ == std::ssize(shape_)) {
       sharedAxis_ = 0;
@@ -75,7 +79,8 @@ class ElementKernel : public Kernel {
   void run(const Buffers& buffers) const override {
     if (scatters_ && buffers.inputs[0] != buffers.outputs[0]) {
       parallelFor(copyThreads_, tableBytes_, [&](int, Range bytes) {
-        std::memcpy(buffers.output<std::byte>() + bytes.begin, buffers.input<std::byte>(0) + bytes.begin, bytes.size());
+        std::memcpy(buffers.output<std::byte>() + bytes.begin, buffers.input<std::byte>(0) + bytes.begin,
+                    bytes.size());
       });
     }
     const Run whole{.indices = buffers.input<int64_t>(1),
@@ -125,19 +130,22 @@ KernelPtr makeMover(const KernelRequest& request) {
 
 template <typename T>
 struct ReducingKernel : ElementKernel {
-  explicit ReducingKernel(const KernelRequest& request) : ElementKernel(request, functionOf(request.attributes)) {}
+  explicit ReducingKernel(const KernelRequest& request)
+      : ElementKernel(request, functionOf(request.attributes)) {}
 
   static RunFunction functionOf(const Attributes& attributes) {
     const auto reduction = static_cast<ScatterReduction>(attributes.integer("reduction"));
     if (reduction == ScatterReduction::Sum) return forEachElement<Wrapping<T>, Add>;
     if (reduction == ScatterReduction::Prod) return forEachElement<Wrapping<T>, Multiply>;
-    return reduction == ScatterReduction::Max ? forEachElement<T, KeepLarger> : forEachElement<T, KeepSmaller>;
+    return reduction == ScatterReduction::Max ? forEachElement<T, KeepLarger>
+                                              : forEachElement<T, KeepSmaller>;
   }
 };
 
 KernelPtr makeScatter(const KernelRequest& request) {
   const auto reduction = static_cast<ScatterReduction>(request.attributes.integer("reduction"));
-  return reduction == ScatterReduction::Replace ? makeMover<Replace>(request) : makeForWidened<ReducingKernel>(request);
+  return reduction == ScatterReduction::Replace ? makeMover<Replace>(request)
+                                                : makeForWidened<ReducingKernel>(request);
 }
 
 }  // namespace

@@ -79,7 +79,8 @@ class CopyKernel : public Kernel {
           const void* from = move.source == kFiller   ? filler_.data()
                              : move.source == kOutput ? buffers.outputs[0]
                                                       : buffers.inputs[move.source];
-          move.copy.run(from, buffers.outputs[move.output], shareOf(move.copy.pieces(), phase.threads, share));
+          move.copy.run(from, buffers.outputs[move.output],
+                        shareOf(move.copy.pieces(), phase.threads, share));
           if (move.copy.pieces() < phase.threads) share = (share + 1) % phase.threads;
         }
       });
@@ -204,7 +205,8 @@ KernelPtr makeSplit(const KernelRequest& request) {
   int64_t first = 0;
   for (int output = 0; output < std::ssize(request.outputs); ++output) {
     const Shape& part = request.outputs[output].shape;
-    if (request.used[output]) kernel->copy(0, whole.along(axis, {first, 1, part[axis]}).view, Box(part), output);
+    if (request.used[output])
+      kernel->copy(0, whole.along(axis, {first, 1, part[axis]}).view, Box(part), output);
     first += part[axis];
   }
   return kernel;

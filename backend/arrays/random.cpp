@@ -41,11 +41,14 @@ class UniformKernel : public Kernel {
       } else if (dtype_ == DType::Float32) {
         randomFloats(key, indices.begin, range.size(), buffers.output<float>() + range.begin);
       } else if (dtype_ == DType::Float64) {
-        forEachWideWord(key, indices, [out = buffers.output<double>(), first = firstIndex_](
-                                          int64_t index, uint64_t bits) { out[index - first] = fractionOf(bits); });
+        forEachWideWord(key, indices,
+                        [out = buffers.output<double>(), first = firstIndex_](int64_t index, uint64_t bits) {
+                          out[index - first] = fractionOf(bits);
+                        });
       } else {
-        forEachWideWord(key, indices, [out = buffers.output<uint64_t>(), first = firstIndex_](
-                                          int64_t index, uint64_t bits) { out[index - first] = bits; });
+        forEachWideWord(key, indices,
+                        [out = buffers.output<uint64_t>(), first = firstIndex_](
+                            int64_t index, uint64_t bits) { out[index - first] = bits; });
       }
     });
   }
@@ -80,7 +83,8 @@ class PermutationKernel : public Kernel {
 }  // namespace
 
 KernelRows randomKernels() {
-  return {{Op::RandomUniform, makeKernelOf<UniformKernel>}, {Op::RandomPermutation, makeKernelOf<PermutationKernel>}};
+  return {{Op::RandomUniform, makeKernelOf<UniformKernel>},
+          {Op::RandomPermutation, makeKernelOf<PermutationKernel>}};
 }
 
 }  // namespace lz

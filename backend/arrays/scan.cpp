@@ -60,7 +60,8 @@ class ScanKernel : public Kernel {
         std::fill_n(running.begin(), columns, start);
         for (int64_t i = 0; i < size; ++i, at += step) {
 #pragma omp simd
-          for (int64_t j = 0; j < columns; ++j) y[at + j] = static_cast<T>(running[j] = next(running[j], at + j));
+          for (int64_t j = 0; j < columns; ++j)
+            y[at + j] = static_cast<T>(running[j] = next(running[j], at + j));
         }
       }
     });
@@ -79,7 +80,8 @@ using WrappingScanKernel = ScanKernel<Wrapping<T>>;
 }  // namespace
 
 KernelRows scanKernels() {
-  return {{Op::Cumulative, makeForWidened<WrappingScanKernel>}, {Op::LinearScan, makeForWidened<WrappingScanKernel>}};
+  return {{Op::Cumulative, makeForWidened<WrappingScanKernel>},
+          {Op::LinearScan, makeForWidened<WrappingScanKernel>}};
 }
 
 }  // namespace lz

@@ -43,8 +43,8 @@ class SortKernel : public Kernel {
       : x_(request.attributes, request.inputs[0]),
         kept_(request.outputs[0].shape[x_.axis]),
         inversion_(request.attributes.flag("descending") ? ~uint64_t{0} : 0),
-        threads_(static_cast<int>(
-            std::min<int64_t>(threadsFor(16 * request.inputs[0].count(), request.threads), x_.outer * x_.inner))) {}
+        threads_(static_cast<int>(std::min<int64_t>(
+            threadsFor(16 * request.inputs[0].count(), request.threads), x_.outer * x_.inner))) {}
 
   size_t scratchBytes() const override { return threads_ * x_.size * sizeof(hwy::uint128_t); }
 
@@ -64,8 +64,12 @@ class SortKernel : public Kernel {
   void sortLine(const T* x, hwy::uint128_t* pairs, int64_t* order) const {
     const int64_t size = x_.size;
     const int64_t stride = x_.inner;
-    const auto key = [x, stride, inversion = inversion_](int64_t i) { return keyOf(x[i * stride]) ^ inversion; };
-    const auto pairAt = [&](int64_t i) { return hwy::uint128_t{.lo = static_cast<uint64_t>(i), .hi = key(i)}; };
+    const auto key = [x, stride, inversion = inversion_](int64_t i) {
+      return keyOf(x[i * stride]) ^ inversion;
+    };
+    const auto pairAt = [&](int64_t i) {
+      return hwy::uint128_t{.lo = static_cast<uint64_t>(i), .hi = key(i)};
+    };
 
     if (kept_ * kElementsPerKept <= size) {
       // Candidates gather until there are enough to be worth cutting back to the best.

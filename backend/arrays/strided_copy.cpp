@@ -18,7 +18,8 @@ using Loop = StridedCopy::Loop;
 
 // Small enough that a transposed piece stays in L1, and that medium copies have pieces for every thread.
 constexpr int64_t kPieceBytes = 16384;
-// A transposed piece reads two cache lines from each source row, which keeps the adjacent-line prefetch useful.
+// A transposed piece reads two cache lines from each source row, which keeps the adjacent-line prefetch
+// useful.
 constexpr int64_t kTransposedRowBytes = 128;
 // Below this a call of memcpy costs more than the copy.
 constexpr int64_t kShortRunBytes = 64;
@@ -67,7 +68,7 @@ HWY_INLINE void transposeSquare(const T* from, int64_t fromStride, T* to, int64_
 #else
   constexpr int kLanes = kSide<T>;
   const hn::Full128<T> tag;
-  using Rows = std::array<hn::Vec<hn::Full128<T>>, kLanes>;
+  using Rows = std::array<hn::Vec<hn::Full128<T> >, kLanes>;
   Rows rows;
 #pragma GCC unroll 16
   for (int i = 0; i < kLanes; ++i) rows[i] = hn::LoadU(tag, from + i * fromStride);
@@ -131,7 +132,8 @@ std::vector<Loop> joinedLoops(const Shape& shape, const Ints& from, const Ints& 
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const Loop loop{shape[axis], from[axis], to[axis]};
     if (loop.count == 1) continue;
-    if (!loops.empty() && loops.back().from == loop.from * loop.count && loops.back().to == loop.to * loop.count) {
+    if (!loops.empty() && loops.back().from == loop.from * loop.count &&
+        loops.back().to == loop.to * loop.count) {
       loops.back() = {loops.back().count * loop.count, loop.from, loop.to};
     } else {
       loops.push_back(loop);
@@ -142,7 +144,8 @@ std::vector<Loop> joinedLoops(const Shape& shape, const Ints& from, const Ints& 
 
 }  // namespace
 
-StridedCopy::StridedCopy(const Shape& shape, const StridedView& from, const StridedView& to, size_t elementBytes)
+StridedCopy::StridedCopy(const Shape& shape, const StridedView& from, const StridedView& to,
+                         size_t elementBytes)
     : outer_(joinedLoops(shape, from.strides, to.strides)),
       fromOffset_(from.offset),
       toOffset_(to.offset),
@@ -150,7 +153,8 @@ StridedCopy::StridedCopy(const Shape& shape, const StridedView& from, const Stri
   if (outer_.size() < 2) outer_.insert(outer_.begin(), 2 - outer_.size(), Loop{});
   columns_ = outer_.back();
   outer_.pop_back();
-  const auto dense = std::find_if(outer_.begin(), outer_.end(), [](const Loop& loop) { return loop.from == 1; });
+  const auto dense =
+      std::find_if(outer_.begin(), outer_.end(), [](const Loop& loop) { return loop.from == 1; });
   const bool transposes = columns_.to == 1 && columns_.from > 1 && dense != outer_.end();
   const auto rows = transposes ? dense : outer_.end() - 1;
   rows_ = *rows;
@@ -187,7 +191,8 @@ void StridedCopy::run(const void* from, void* to, Range pieces) const {
   }
 
   for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
-    tile_(static_cast<const std::byte*>(from) + (fromOffset + row * rows_.from + column * columns_.from) * elementBytes_,
+    tile_(static_cast<const std::byte*>(from) +
+              (fromOffset + row * rows_.from + column * columns_.from) * elementBytes_,
           static_cast<std::byte*>(to) + (toOffset + row * rows_.to + column * columns_.to) * elementBytes_,
           {std::min(rowsPerPiece_, rows_.count - row), rows_.from, rows_.to},
           {std::min(columnsPerPiece_, columns_.count - column), columns_.from, columns_.to});

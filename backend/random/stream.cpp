@@ -53,11 +53,14 @@ HWY_INLINE void generate(uint64_t key, int64_t first, int64_t count, const Store
 }
 
 /// As many bits as a float32 holds exactly.
-HWY_INLINE auto leadingBits(Words words) { return hn::BitCast(hn::RebindToSigned<Tag>(), hn::ShiftRight<8>(words)); }
+HWY_INLINE auto leadingBits(Words words) {
+  return hn::BitCast(hn::RebindToSigned<Tag>(), hn::ShiftRight<8>(words));
+}
 
 void fillWords(uint64_t key, int64_t first, int64_t count, uint32_t* out) {
-  generate(key, first, count,
-           [out](Words words, int64_t offset, int64_t size) HWY_ATTR { hn::StoreN(words, Tag(), out + offset, size); });
+  generate(key, first, count, [out](Words words, int64_t offset, int64_t size) HWY_ATTR {
+    hn::StoreN(words, Tag(), out + offset, size);
+  });
 }
 
 void fillFloats(uint64_t key, int64_t first, int64_t count, float* out) {

@@ -26,7 +26,8 @@ Type withSize(Type type, int axis, int64_t size) {
 }
 
 bool mayEqual(const Shape& a, const Shape& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](int64_t x, int64_t y) { return mayEqual(x, y); });
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](int64_t x, int64_t y) { return mayEqual(x, y); });
 }
 
 DType widened(DType dtype) {

@@ -89,7 +89,8 @@ Types scatterRule(const Signature& in) {
 }
 
 Types indexRule(const Signature& in) {
-  return {{in[0].dtype, resolveIndex(in.attributes.ints("entries"), in[0].shape, in.inputs.subspan(1)).result}};
+  return {
+      {in[0].dtype, resolveIndex(in.attributes.ints("entries"), in[0].shape, in.inputs.subspan(1)).result}};
 }
 
 Types indexPutRule(const Signature& in) {

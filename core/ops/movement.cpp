@@ -43,14 +43,16 @@ int64_t paddedSize(int64_t size, int64_t before, int64_t after, PadMode mode) {
     if (amount < -kMaxElements || amount > kMaxElements) fail<ShapeError>("cannot pad by ", amount);
   }
   if (size + before + after < 0) {
-    fail<ShapeError>("padding by ", before, " and ", after, " crops more than an axis of size ", size, " has");
+    fail<ShapeError>("padding by ", before, " and ", after, " crops more than an axis of size ", size,
+                     " has");
   }
   const int64_t widest = std::max(before, after);
   if (mode != PadMode::Constant && widest > 0) {
     const int64_t kept = size + std::min<int64_t>(std::min(before, after), 0);
     const int64_t needed = mode == PadMode::Edge ? 1 : mode == PadMode::Wrap ? widest : widest + 1;
     if (kept < needed) {
-      fail<ShapeError>("padding by ", widest, " in this mode needs an axis of at least ", needed, ", not ", kept);
+      fail<ShapeError>("padding by ", widest, " in this mode needs an axis of at least ", needed, ", not ",
+                       kept);
     }
   }
   return size + before + after;

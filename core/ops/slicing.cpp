@@ -49,7 +49,8 @@ class IndexResolver {
     for (size_t left = index_.lookupAxes.size(); left > 0; --left) {
       result.erase(result.begin() + index_.lookupAxes[left - 1]);
     }
-    result.insert(result.begin() + index_.lookupPosition, index_.lookupShape.begin(), index_.lookupShape.end());
+    result.insert(result.begin() + index_.lookupPosition, index_.lookupShape.begin(),
+                  index_.lookupShape.end());
     return std::move(index_);
   }
 

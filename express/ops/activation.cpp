@@ -91,7 +91,9 @@ constexpr std::array<Formulas, static_cast<size_t>(ActivationKind::Last) + 1> kF
      [](const VARP& x, const VARP& dy, Settings) { return sigmoid(-x) * dy; }},
     // HardSigmoid
     {[](const VARP& x, Settings s) { return hardtanh(ramp(x, s), 0, 1); },
-     [](const VARP& x, const VARP& dy, Settings s) { return where(abs(ramp(x, s) - 0.5) < 0.5, dy * s.alpha, 0); }},
+     [](const VARP& x, const VARP& dy, Settings s) {
+       return where(abs(ramp(x, s) - 0.5) < 0.5, dy * s.alpha, 0);
+     }},
     // HardSwish
     {[](const VARP& x, Settings) { return x * hardtanh(ramp(x, {1.0 / 6, 0.5}), 0, 1); },
      [](const VARP& x, const VARP& dy, Settings) {
@@ -100,14 +102,17 @@ constexpr std::array<Formulas, static_cast<size_t>(ActivationKind::Last) + 1> kF
 }};
 
 const Formulas& formulasOf(const Attributes& attributes) { return kFormulas[attributes.integer("kind")]; }
-Settings settingsOf(const Attributes& attributes) { return {attributes.real("alpha"), attributes.real("beta")}; }
+Settings settingsOf(const Attributes& attributes) {
+  return {attributes.real("alpha"), attributes.real("beta")};
+}
 
 VARPS decomposeActivation(const VARPS& inputs, const Attributes& attributes) {
   return {cast(formulasOf(attributes).value(widen(inputs[0]), settingsOf(attributes)), inputs[0].dtype())};
 }
 
 Gradients activationGradient(const Expr& node, const VARP& dy) {
-  return {formulasOf(node.attributes()).gradient(widen(node.input(0)), widen(dy), settingsOf(node.attributes()))};
+  return {
+      formulasOf(node.attributes()).gradient(widen(node.input(0)), widen(dy), settingsOf(node.attributes()))};
 }
 
 Attributes attributesOf(ActivationKind kind, Settings settings) {
@@ -136,7 +141,8 @@ VARP prelu(const VARP& x, const VARP& slopes) {
   const Shape& shape = declaredType(x).shape;
   const int64_t count = declaredType(slopes).count();
   if (count != 1 && (shape.size() < 2 || (shape[1] != count && shape[1] != kFree))) {
-    fail<ShapeError>("prelu: slopes of shape ", declaredType(slopes).shape, " do not fit axis 1 of shape ", shape);
+    fail<ShapeError>("prelu: slopes of shape ", declaredType(slopes).shape, " do not fit axis 1 of shape ",
+                     shape);
   }
   Shape perChannel(shape.empty() ? 0 : shape.size() - 1, 1);
   if (count != 1) perChannel[0] = count;
@@ -178,11 +184,14 @@ VARP softShrink(const VARP& x, double lambda) {
 
 VARP tanhShrink(const VARP& x) { return x - tanh(x); }
 
-VARP threshold(const VARP& x, double limit, double value) { return where(x <= limit, variableOf(value, x.dtype()), x); }
+VARP threshold(const VARP& x, double limit, double value) {
+  return where(x <= limit, variableOf(value, x.dtype()), x);
+}
 
 VARP glu(const VARP& x, int64_t axis) {
   const Shape& shape = declaredType(x).shape;
-  if (shape[axisFor("glu", x, axis)] % 2 == 1) fail<ShapeError>("glu: axis ", axis, " of shape ", shape, " is odd");
+  if (shape[axisFor("glu", x, axis)] % 2 == 1)
+    fail<ShapeError>("glu: axis ", axis, " of shape ", shape, " is odd");
   const VARPS halves = chunk(x, 2, axis);
   return halves[0] * sigmoid(halves[1]);
 }

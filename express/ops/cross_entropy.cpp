@@ -27,7 +27,8 @@ class CrossEntropy {
     if (inputs.size() > 2) weight_ = reshape(widen(inputs[2]), perClass);
     const double evenShare = smoothing_ / static_cast<double>(classes_);
     if (isFloating(inputs[1].dtype())) {
-      spread_ = weighted(smoothing_ == 0 ? widen(inputs[1]) : widen(inputs[1]) * (1 - smoothing_) + evenShare);
+      spread_ =
+          weighted(smoothing_ == 0 ? widen(inputs[1]) : widen(inputs[1]) * (1 - smoothing_) + evenShare);
     } else {
       if (smoothing_ > 0) spread_ = weighted(full(perClass, evenShare, scores_.dtype()));
       takeLabels(inputs[1], attributes.integer("ignore"));
@@ -58,16 +59,19 @@ class CrossEntropy {
 
     VARP dScores = isNormalized_ ? zerosLike(scores_) : powers_ * (scale * allShares / total_);
     if (spread_) dScores = dScores - spread_ * scale;
-    if (labels_) return {scatter(dScores, classAxis_, labels_, -(scale * labelShare_), ScatterReduction::Sum)};
+    if (labels_)
+      return {scatter(dScores, classAxis_, labels_, -(scale * labelShare_), ScatterReduction::Sum)};
     return {dScores, weighted(logProbability(scores_)) * (scale * (smoothing_ - 1))};
   }
 
  private:
   void takeLabels(const VARP& given, int64_t ignored) {
-    const VARP checked = unsqueeze(apply(Op::CheckIndex, {given}, {{"size", classes_}, {"ignore", ignored}}), {classAxis_});
+    const VARP checked =
+        unsqueeze(apply(Op::CheckIndex, {given}, {{"size", classes_}, {"ignore", ignored}}), {classAxis_});
     counts_ = notEqual(checked, ignored);
     labels_ = where(counts_, checked, 0);
-    labelWeight_ = weight_ ? where(counts_, take(flatten(weight_), labels_), 0) : cast(counts_, scores_.dtype());
+    labelWeight_ =
+        weight_ ? where(counts_, take(flatten(weight_), labels_), 0) : cast(counts_, scores_.dtype());
     labelShare_ = smoothing_ == 0 ? labelWeight_ : labelWeight_ * (1 - smoothing_);
   }
 
@@ -75,7 +79,8 @@ class CrossEntropy {
   VARP sumOverClasses(const VARP& x) const { return sum(x, {classAxis_ - scores_.rank()}, true); }
   VARP logProbability(const VARP& score) const { return isNormalized_ ? score : score - peak_ - log(total_); }
   VARP sampleCount() const {
-    return labels_ ? sum(labelWeight_) : scalar(scores_.count() / std::max<int64_t>(classes_, 1), scores_.dtype());
+    return labels_ ? sum(labelWeight_)
+                   : scalar(scores_.count() / std::max<int64_t>(classes_, 1), scores_.dtype());
   }
 
   VARP scores_;

@@ -14,7 +14,9 @@
 namespace lz {
 namespace {
 
-VARP vectorOf(const Ints& values) { return literal(Tensor::copyOf({DType::Int64, {std::ssize(values)}}, values.data())); }
+VARP vectorOf(const Ints& values) {
+  return literal(Tensor::copyOf({DType::Int64, {std::ssize(values)}}, values.data()));
+}
 
 VARPS decomposeNonZero(const VARPS& inputs, const Attributes& /*attributes*/) {
   const Tensor mask = cast(inputs[0], DType::Bool).read();
@@ -71,7 +73,8 @@ Groups groupsOf(std::span<const int64_t> order, const Differs& differs) {
 Groups groupElements(const VARP& vector) {
   const auto [sorted, order] = sort(vector);
   const std::vector<Tensor> results = read({order, notEqual(sorted, roll(sorted, {1}, {0}))});
-  return groupsOf(results[0].values<int64_t>(), [differs = results[1].values<bool>()](size_t i) { return differs[i]; });
+  return groupsOf(results[0].values<int64_t>(),
+                  [differs = results[1].values<bool>()](size_t i) { return differs[i]; });
 }
 
 /// Rows compare as the ranks of their elements do, whatever the dtype.
@@ -128,7 +131,9 @@ Ints survivorsOf(const Tensor& boxes, std::span<const int64_t> order, const Attr
   for (const int64_t candidate : order) {
     if (std::ssize(survivors) == limit) break;
     const Rectangle<T> box(corners + 4 * candidate);
-    const auto overlaps = [&](const Rectangle<T>& better) { return better.intersectionOverUnion(box) > threshold; };
+    const auto overlaps = [&](const Rectangle<T>& better) {
+      return better.intersectionOverUnion(box) > threshold;
+    };
     if (std::any_of(kept.begin(), kept.end(), overlaps)) continue;
     kept.push_back(box);
     survivors.push_back(candidate);
@@ -147,7 +152,8 @@ VARPS decomposeNonMaxSuppression(const VARPS& inputs, const Attributes& attribut
 VARP nonzero(const VARP& x) { return apply(Op::NonZero, {x}); }
 
 VARP maskedSelect(const VARP& x, const VARP& mask) {
-  if (mask.dtype() != DType::Bool) fail<TypeError>("maskedSelect: the mask must be bool, not ", declaredType(mask));
+  if (mask.dtype() != DType::Bool)
+    fail<TypeError>("maskedSelect: the mask must be bool, not ", declaredType(mask));
   if (declaredType(x).shape == declaredType(mask).shape) return index(x, {mask});
   return index(expandTo(x, shapeOf(mask)), {expandTo(mask, shapeOf(x))});
 }

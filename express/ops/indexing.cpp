@@ -32,22 +32,26 @@ Gradients takeGradientGradient(const Expr& node, const VARP& dy) {
 Gradients putGradient(const Expr& node, const VARP& dy) {
   const Attributes& attributes = node.attributes();
   const VARP indices = node.input(1);
-  return {attributes.flag("accumulate") ? dy : apply(Op::Put, {dy, indices, zerosLike(node.input(2))}, attributes),
+  return {attributes.flag("accumulate") ? dy
+                                        : apply(Op::Put, {dy, indices, zerosLike(node.input(2))}, attributes),
           {},
           take(dy, indices, attributes.integer("axis"))};
 }
 
 Gradients gatherGradient(const Expr& node, const VARP& dy) {
   const VARP wide = widen(dy);
-  return {scatter(zeros(node.input(0).shape(), wide.dtype()), node.attributes().integer("axis"), node.input(1), wide,
-                  ScatterReduction::Sum)};
+  return {scatter(zeros(node.input(0).shape(), wide.dtype()), node.attributes().integer("axis"),
+                  node.input(1), wide, ScatterReduction::Sum)};
 }
 
 /// The gradients of one `Scatter`, with its updates cut or broadcast to the shape of the indices.
 class ScatterGradient {
  public:
   ScatterGradient(const Expr& node, VARP dy)
-      : axis_(node.attributes().integer("axis")), x_(node.input(0)), indices_(node.input(1)), dy_(std::move(dy)) {
+      : axis_(node.attributes().integer("axis")),
+        x_(node.input(0)),
+        indices_(node.input(1)),
+        dy_(std::move(dy)) {
     const Shape shape = indices_.shape();
     const VARP given = node.input(2);
     updates_ = given.rank() == 0 ? expand(given, shape) : sliceAxes(given, Ints(shape.size(), 0), shape);
@@ -125,14 +129,16 @@ VARP embedding(const VARP& indices, const VARP& weight, std::optional<int64_t> p
   if (!paddingIndex) return apply(Op::Take, {weight, asIndices(indices)}, kRows);
   const int64_t frozen = *paddingIndex < 0 ? *paddingIndex + table[0] : *paddingIndex;
   if (frozen < 0 || (table[0] != kFree && frozen >= table[0])) {
-    fail<IndexError>("embedding: the padding index ", *paddingIndex, " is no row of a weight of shape ", table);
+    fail<IndexError>("embedding: the padding index ", *paddingIndex, " is no row of a weight of shape ",
+                     table);
   }
   return apply(Op::Take, {weight, asIndices(indices)}, kRows.with({"frozen", frozen}));
 }
 
 VARP indexAdd(const VARP& x, int64_t axis, const VARP& indices, const VARP& updates) {
   const VARP wide = widen(x);
-  return cast(apply(Op::Put, {wide, asIndices(indices), cast(updates, wide.dtype())}, {{"axis", axis}, {"accumulate", true}}),
+  return cast(apply(Op::Put, {wide, asIndices(indices), cast(updates, wide.dtype())},
+                    {{"axis", axis}, {"accumulate", true}}),
               x.dtype());
 }
 
@@ -140,11 +146,12 @@ VARP gather(const VARP& x, int64_t axis, const VARP& indices) {
   return apply(Op::Gather, {x, asIndices(indices)}, {{"axis", axis}});
 }
 
-VARP scatter(const VARP& x, int64_t axis, const VARP& indices, const Operand& updates, ScatterReduction reduction,
-             bool includeSelf) {
+VARP scatter(const VARP& x, int64_t axis, const VARP& indices, const Operand& updates,
+             ScatterReduction reduction, bool includeSelf) {
   const VARP positions = asIndices(indices);
   const auto put = [&](const VARP& table, const Operand& values, ScatterReduction how) {
-    return apply(Op::Scatter, {table, positions, variableOf(values, table.dtype())}, {{"axis", axis}, {"reduction", how}});
+    return apply(Op::Scatter, {table, positions, variableOf(values, table.dtype())},
+                 {{"axis", axis}, {"reduction", how}});
   };
   if (reduction == ScatterReduction::Replace) return put(x, updates, reduction);
 
@@ -163,7 +170,8 @@ VARP oneHot(const VARP& labels, int64_t classes, DType dtype) {
 }
 
 VARP maskedFill(const VARP& x, const VARP& mask, const Operand& value) {
-  if (mask.dtype() != DType::Bool) fail<TypeError>("maskedFill: the mask must be bool, not ", declaredType(mask));
+  if (mask.dtype() != DType::Bool)
+    fail<TypeError>("maskedFill: the mask must be bool, not ", declaredType(mask));
   return where(mask, variableOf(value, x.dtype()), x);
 }
 

@@ -42,7 +42,8 @@ VARP boundedLog(const VARP& probability) {
   const VARP fixed = stopGradient(probability);
   const VARP isRegular = fixed >= kSmallest;
   const VARP logarithm = log(where(isRegular, probability, fixed));
-  return where(isRegular, logarithm, clip(stopGradient(logarithm), -100, {}) + (probability - fixed) * (1 / kSmallest));
+  return where(isRegular, logarithm,
+               clip(stopGradient(logarithm), -100, {}) + (probability - fixed) * (1 / kSmallest));
 }
 
 Gradients ctcGradient(const Expr& node, const VARPS& dys) {
@@ -52,7 +53,8 @@ Gradients ctcGradient(const Expr& node, const VARPS& dys) {
 
 }  // namespace
 
-VARP binaryCrossEntropy(const VARP& probabilities, const VARP& target, const VARP& weight, Reduction reduction) {
+VARP binaryCrossEntropy(const VARP& probabilities, const VARP& target, const VARP& weight,
+                        Reduction reduction) {
   requireSameShape("binaryCrossEntropy", probabilities, target);
   const VARP p = widen(probabilities);
   const VARP t = cast(target, p.dtype());
@@ -60,12 +62,13 @@ VARP binaryCrossEntropy(const VARP& probabilities, const VARP& target, const VAR
   return cast(reduced(weight ? losses * weight : losses, reduction), probabilities.dtype());
 }
 
-VARP binaryCrossEntropyWithLogits(const VARP& logits, const VARP& target, const VARP& weight, Reduction reduction,
-                                  const VARP& positiveWeight) {
+VARP binaryCrossEntropyWithLogits(const VARP& logits, const VARP& target, const VARP& weight,
+                                  Reduction reduction, const VARP& positiveWeight) {
   requireSameShape("binaryCrossEntropyWithLogits", logits, target);
   const VARP t = cast(target, logits.dtype());
   const VARP logPositive = logSigmoid(logits);
-  const VARP losses = (1 - t) * logits - (positiveWeight ? logPositive * ((positiveWeight - 1) * t + 1) : logPositive);
+  const VARP losses =
+      (1 - t) * logits - (positiveWeight ? logPositive * ((positiveWeight - 1) * t + 1) : logPositive);
   return reduced(weight ? losses * weight : losses, reduction);
 }
 
@@ -102,20 +105,26 @@ VARP cosineSimilarity(const VARP& a, const VARP& b, int64_t axis, double epsilon
   const bool isAligned = declaredType(a).shape == declaredType(b).shape;
   const VARP first = isAligned ? a : expandTo(a, shapeOf(b));
   const VARP second = isAligned ? b : expandTo(b, shapeOf(a));
-  const auto norm = [&](const VARP& x) { return sqrt(clip(sum(square(widen(x)), {axis}), epsilon * epsilon, {})); };
-  return cast(sum(widen(first) * widen(second), {axis}) / (norm(first) * norm(second)), promote(a.dtype(), b.dtype()));
+  const auto norm = [&](const VARP& x) {
+    return sqrt(clip(sum(square(widen(x)), {axis}), epsilon * epsilon, {}));
+  };
+  return cast(sum(widen(first) * widen(second), {axis}) / (norm(first) * norm(second)),
+              promote(a.dtype(), b.dtype()));
 }
 
-VARP cosineEmbeddingLoss(const VARP& a, const VARP& b, const VARP& target, double margin, Reduction reduction) {
+VARP cosineEmbeddingLoss(const VARP& a, const VARP& b, const VARP& target, double margin,
+                         Reduction reduction) {
   const VARP cosine = cosineSimilarity(a, b, -1, 1e-6);
   if (declaredType(target).count() != 1) requireSameShape("cosineEmbeddingLoss", cosine, target);
   return reduced(where(target > 0, 1 - cosine, relu(cosine - margin)), reduction);
 }
 
-VARP ctcLoss(const VARP& logProbabilities, const VARP& targets, const VARP& inputLengths, const VARP& targetLengths,
-             const CtcOptions& options) {
-  VARP losses = apply(Op::Ctc, {widen(logProbabilities), asIndices(targets), asIndices(inputLengths), asIndices(targetLengths)},
-                      {{"blank", options.blank}, {"zero_infinity", options.zeroInfinity}});
+VARP ctcLoss(const VARP& logProbabilities, const VARP& targets, const VARP& inputLengths,
+             const VARP& targetLengths, const CtcOptions& options) {
+  VARP losses =
+      apply(Op::Ctc,
+            {widen(logProbabilities), asIndices(targets), asIndices(inputLengths), asIndices(targetLengths)},
+            {{"blank", options.blank}, {"zero_infinity", options.zeroInfinity}});
   if (options.reduction == Reduction::Mean) losses = losses / maximum(targetLengths, 1);
   return cast(reduced(losses, options.reduction), logProbabilities.dtype());
 }

@@ -34,7 +34,8 @@ Gradients sliceGradient(const Expr& node, const VARP& dy) {
   const Shape whole = node.input(0).shape();
   const Ints& steps = node.attributes().ints("steps");
   const bool keepsAll = dy.count() == elementCount(whole);
-  if (keepsAll && std::all_of(steps.begin(), steps.end(), [](int64_t step) { return step == 1 || step == -1; })) {
+  if (keepsAll &&
+      std::all_of(steps.begin(), steps.end(), [](int64_t step) { return step == 1 || step == -1; })) {
     // A flip undoes itself, and needs no zeros.
     return {apply(Op::Slice, {dy}, node.attributes())};
   }
@@ -122,7 +123,8 @@ VARPS decomposeTile(const VARPS& inputs, const Attributes& attributes) {
 
 Attributes padAttributes(const VARP& x, AttributeValue before, AttributeValue after, int count, PadMode mode,
                          Scalar value) {
-  if (count > rankOf(x)) fail<ShapeError>("pad: there are amounts for ", count, " axes of shape ", declaredType(x).shape);
+  if (count > rankOf(x))
+    fail<ShapeError>("pad: there are amounts for ", count, " axes of shape ", declaredType(x).shape);
   Ints axes = allAxes(rankOf(x));
   axes.erase(axes.begin(), axes.end() - count);
   const int64_t integer =
@@ -143,7 +145,8 @@ Gradients padGradient(const Expr& node, const VARP& dy) {
   if (mode == PadMode::Constant) {
     for (int64_t& amount : before) amount = -amount;
     for (int64_t& amount : after) amount = -amount;
-    return {apply(Op::Pad, {dy}, attributes.with({"before", before}).with({"after", after}).with({"value", 0.0}))};
+    return {apply(Op::Pad, {dy},
+                  attributes.with({"before", before}).with({"after", after}).with({"value", 0.0}))};
   }
   // Padding the positions of an axis tells where each element came from.
   VARP dx = widen(dy);
@@ -175,9 +178,10 @@ VARPS decomposeTriangle(const VARPS& inputs, const Attributes& attributes) {
 
 }  // namespace
 
-VARP slice(const VARP& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
-  return sliceAxes(x, {start.value_or(step < 0 ? -1 : 0)}, {stop.value_or(step < 0 ? kBeforeFirst : kPastLast)},
-                   {axis}, {step});
+VARP slice(const VARP& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop,
+           int64_t step) {
+  return sliceAxes(x, {start.value_or(step < 0 ? -1 : 0)},
+                   {stop.value_or(step < 0 ? kBeforeFirst : kPastLast)}, {axis}, {step});
 }
 
 VARP sliceAxes(const VARP& x, const Ints& starts, const Ints& stops, const Ints& axes, const Ints& steps) {
@@ -189,9 +193,13 @@ VARP sliceBy(const VARP& x, const VARP& starts, const VARP& stops, const Ints& a
                sliceAttributes(FromOperand{0}, FromOperand{1}, lengthOf("slice", starts), axes, steps));
 }
 
-VARP concat(const VARPS& parts, int64_t axis) { return apply(Op::Concat, promoted("concat", parts), {{"axis", axis}}); }
+VARP concat(const VARPS& parts, int64_t axis) {
+  return apply(Op::Concat, promoted("concat", parts), {{"axis", axis}});
+}
 
-VARP stack(const VARPS& parts, int64_t axis) { return apply(Op::Stack, promoted("stack", parts), {{"axis", axis}}); }
+VARP stack(const VARPS& parts, int64_t axis) {
+  return apply(Op::Stack, promoted("stack", parts), {{"axis", axis}});
+}
 
 VARPS split(const VARP& x, const Ints& sizes, int64_t axis) {
   return applyAll(Op::Split, {x}, {{"axis", axis}, {"sizes", sizes}});
@@ -241,15 +249,21 @@ VARP flip(const VARP& x, const Ints& axes) {
 
 VARP roll(const VARP& x, const Ints& shifts, const Ints& axes) {
   if (axes.empty() && shifts.size() == 1) return reshapeLike(roll(flatten(x), shifts, {0}), x);
-  if (shifts.size() != axes.size()) fail("roll: there are ", shifts.size(), " shifts for ", axes.size(), " axes");
+  if (shifts.size() != axes.size())
+    fail("roll: there are ", shifts.size(), " shifts for ", axes.size(), " axes");
   VARP rolled = x;
-  for (size_t i = 0; i < axes.size(); ++i) rolled = apply(Op::Roll, {rolled}, {{"axis", axes[i]}, {"shift", shifts[i]}});
+  for (size_t i = 0; i < axes.size(); ++i)
+    rolled = apply(Op::Roll, {rolled}, {{"axis", axes[i]}, {"shift", shifts[i]}});
   return rolled;
 }
 
-VARP tril(const VARP& x, int64_t diagonal) { return apply(Op::Triangle, {x}, {{"diagonal", diagonal}, {"upper", false}}); }
+VARP tril(const VARP& x, int64_t diagonal) {
+  return apply(Op::Triangle, {x}, {{"diagonal", diagonal}, {"upper", false}});
+}
 
-VARP triu(const VARP& x, int64_t diagonal) { return apply(Op::Triangle, {x}, {{"diagonal", diagonal}, {"upper", true}}); }
+VARP triu(const VARP& x, int64_t diagonal) {
+  return apply(Op::Triangle, {x}, {{"diagonal", diagonal}, {"upper", true}});
+}
 
 RuleRows movementRules() {
   return {

@@ -50,7 +50,8 @@ class Selection {
 
     const Ints& axes = index_.lookupAxes;
     order_ = allAxes(static_cast<int>(index_.view.size()));
-    std::erase_if(order_, [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) != axes.end(); });
+    std::erase_if(order_,
+                  [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) != axes.end(); });
     order_.insert(order_.begin() + index_.lookupPosition, axes.begin(), axes.end());
     table_ = flatten(permute(reshape(sliced_, index_.view), order_), index_.lookupPosition,
                      index_.lookupPosition + std::ssize(axes) - 1);
@@ -63,16 +64,20 @@ class Selection {
     }
   }
 
-  VARP read() const { return rows_ ? take(table_, rows_, index_.lookupPosition) : reshape(sliced_, index_.result); }
+  VARP read() const {
+    return rows_ ? take(table_, rows_, index_.lookupPosition) : reshape(sliced_, index_.result);
+  }
 
   VARP write(const VARP& given, bool accumulate) const {
     Shape shape = given.shape();
-    if (shape.size() > index_.result.size()) shape.erase(shape.begin(), shape.end() - std::ssize(index_.result));
+    if (shape.size() > index_.result.size())
+      shape.erase(shape.begin(), shape.end() - std::ssize(index_.result));
     VARP values = expand(reshape(given, shape), index_.result);
     if (rows_) {
       const int axis = index_.lookupPosition;
-      const VARP table = accumulate ? indexAdd(table_, axis, rows_, values)
-                                    : apply(Op::Put, {table_, rows_, values}, {{"axis", axis}, {"accumulate", false}});
+      const VARP table =
+          accumulate ? indexAdd(table_, axis, rows_, values)
+                     : apply(Op::Put, {table_, rows_, values}, {{"axis", axis}, {"accumulate", false}});
       values = permute(reshape(table, permuted(index_.view, order_)), inversePermutation(order_));
     } else if (accumulate) {
       values = read() + values;
@@ -83,7 +88,8 @@ class Selection {
 
  private:
   Attributes sliceAttributes() const {
-    return {{"starts", index_.starts}, {"stops", index_.stops}, {"axes", index_.axes}, {"steps", index_.steps}};
+    return {
+        {"starts", index_.starts}, {"stops", index_.stops}, {"axes", index_.axes}, {"steps", index_.steps}};
   }
 
   VARP x_;
@@ -99,7 +105,8 @@ VARPS decomposeIndex(const VARPS& inputs, const Attributes& attributes) {
 }
 
 VARPS decomposeIndexPut(const VARPS& inputs, const Attributes& attributes) {
-  return {Selection(inputs[0], attributes, std::span(inputs).subspan(2)).write(inputs[1], attributes.flag("accumulate"))};
+  return {Selection(inputs[0], attributes, std::span(inputs).subspan(2))
+              .write(inputs[1], attributes.flag("accumulate"))};
 }
 
 }  // namespace
@@ -129,6 +136,8 @@ VARP select(const VARP& x, int64_t axis, int64_t index) {
   return lz::index(x, entries);
 }
 
-RuleRows numpyIndexRules() { return {{Op::Index, nullptr, decomposeIndex}, {Op::IndexPut, nullptr, decomposeIndexPut}}; }
+RuleRows numpyIndexRules() {
+  return {{Op::Index, nullptr, decomposeIndex}, {Op::IndexPut, nullptr, decomposeIndexPut}};
+}
 
 }  // namespace lz

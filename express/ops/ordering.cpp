@@ -10,7 +10,8 @@ namespace lz {
 namespace {
 
 VARP argExtreme(const VARP& x, std::optional<int64_t> axis, bool keepDims, bool smallest) {
-  if (axis) return apply(Op::ArgMax, {widen(x)}, {{"axis", *axis}, {"keep_dims", keepDims}, {"smallest", smallest}});
+  if (axis)
+    return apply(Op::ArgMax, {widen(x)}, {{"axis", *axis}, {"keep_dims", keepDims}, {"smallest", smallest}});
   const VARP flat = argExtreme(flatten(x), 0, false, smallest);
   return keepDims ? reshape(flat, Shape(rankOf(x), 1)) : flat;
 }
@@ -35,7 +36,8 @@ VARP delayed(const VARP& x, int64_t axis, bool reverse, Scalar first) {
 }
 
 VARP cumulative(const VARP& x, int64_t axis, const CumulativeOptions& options, bool product) {
-  VARP y = apply(Op::Cumulative, {widen(x)}, {{"axis", axis}, {"product", product}, {"reverse", options.reverse}});
+  VARP y =
+      apply(Op::Cumulative, {widen(x)}, {{"axis", axis}, {"product", product}, {"reverse", options.reverse}});
   if (options.exclusive) y = delayed(y, axis, options.reverse, product ? 1 : 0);
   return cast(y, isFloating(x.dtype()) ? x.dtype() : DType::Int64);
 }
@@ -45,8 +47,8 @@ VARP cumulative(const VARP& x, int64_t axis, const CumulativeOptions& options, b
 Gradients recurrenceGradient(const Expr& node, const VARP& dy, Scalar start) {
   const int64_t axis = node.attributes().integer("axis");
   const bool reverse = node.attributes().flag("reverse");
-  const VARP total =
-      apply(Op::LinearScan, {delayed(node.input(0), axis, !reverse, 0), dy}, {{"axis", axis}, {"reverse", !reverse}});
+  const VARP total = apply(Op::LinearScan, {delayed(node.input(0), axis, !reverse, 0), dy},
+                           {{"axis", axis}, {"reverse", !reverse}});
   return {total * delayed(node.output(), axis, reverse, start), total};
 }
 
@@ -60,13 +62,21 @@ Gradients cumulativeGradient(const Expr& node, const VARP& dy) {
 
 }  // namespace
 
-VARP argmax(const VARP& x, std::optional<int64_t> axis, bool keepDims) { return argExtreme(x, axis, keepDims, false); }
+VARP argmax(const VARP& x, std::optional<int64_t> axis, bool keepDims) {
+  return argExtreme(x, axis, keepDims, false);
+}
 
-VARP argmin(const VARP& x, std::optional<int64_t> axis, bool keepDims) { return argExtreme(x, axis, keepDims, true); }
+VARP argmin(const VARP& x, std::optional<int64_t> axis, bool keepDims) {
+  return argExtreme(x, axis, keepDims, true);
+}
 
-ValuesAndIndices maxAlong(const VARP& x, int64_t axis, bool keepDims) { return extremeAlong(x, axis, keepDims, false); }
+ValuesAndIndices maxAlong(const VARP& x, int64_t axis, bool keepDims) {
+  return extremeAlong(x, axis, keepDims, false);
+}
 
-ValuesAndIndices minAlong(const VARP& x, int64_t axis, bool keepDims) { return extremeAlong(x, axis, keepDims, true); }
+ValuesAndIndices minAlong(const VARP& x, int64_t axis, bool keepDims) {
+  return extremeAlong(x, axis, keepDims, true);
+}
 
 VARP argsort(const VARP& x, int64_t axis, bool descending) {
   return apply(Op::ArgSort, {widen(x)}, {{"axis", axis}, {"descending", descending}});
@@ -77,7 +87,8 @@ ValuesAndIndices sort(const VARP& x, int64_t axis, bool descending) {
 }
 
 ValuesAndIndices topk(const VARP& x, int64_t k, int64_t axis, bool largest) {
-  return withValues(x, axis, apply(Op::ArgSort, {widen(x)}, {{"axis", axis}, {"descending", largest}, {"k", k}}));
+  return withValues(x, axis,
+                    apply(Op::ArgSort, {widen(x)}, {{"axis", axis}, {"descending", largest}, {"k", k}}));
 }
 
 ValuesAndIndices topkBy(const VARP& x, const VARP& k, int64_t axis, bool largest) {
@@ -86,10 +97,16 @@ ValuesAndIndices topkBy(const VARP& x, const VARP& k, int64_t axis, bool largest
                           {{"axis", axis}, {"descending", largest}, {"k", FromOperand{0}}}));
 }
 
-VARP cumsum(const VARP& x, int64_t axis, const CumulativeOptions& options) { return cumulative(x, axis, options, false); }
+VARP cumsum(const VARP& x, int64_t axis, const CumulativeOptions& options) {
+  return cumulative(x, axis, options, false);
+}
 
-VARP cumprod(const VARP& x, int64_t axis, const CumulativeOptions& options) { return cumulative(x, axis, options, true); }
+VARP cumprod(const VARP& x, int64_t axis, const CumulativeOptions& options) {
+  return cumulative(x, axis, options, true);
+}
 
-RuleRows orderingRules() { return {{Op::Cumulative, cumulativeGradient}, {Op::LinearScan, linearScanGradient}}; }
+RuleRows orderingRules() {
+  return {{Op::Cumulative, cumulativeGradient}, {Op::LinearScan, linearScanGradient}};
+}
 
 }  // namespace lz

@@ -29,7 +29,8 @@ void requireReal(std::string_view op, DType dtype) {
 
 VARP toInterval(const VARP& unit, double low, double high, DType dtype) {
   requireReal("randomUniform", dtype);
-  if (low > high || !std::isfinite(high - low)) fail("randomUniform: [", low, ", ", high, ") is no finite interval");
+  if (low > high || !std::isfinite(high - low))
+    fail("randomUniform: [", low, ", ", high, ") is no finite interval");
   if (low == 0 && high == 1 && dtype == unit.dtype()) return unit;
   // Rounding can reach the upper end.
   const VARP scaled = cast(unit * (high - low) + low, dtype);
@@ -88,7 +89,8 @@ VARP randomNormalLike(const VARP& x, double mean, double deviation) {
 VARP randomIntegers(const Shape& shape, int64_t low, int64_t high, DType dtype) {
   if (low >= high) fail("randomIntegers: there is no integer in [", low, ", ", high, ")");
   for (const int64_t end : {low, high - 1}) {
-    if (Tensor::scalar(end, dtype).item<int64_t>() != end) fail("randomIntegers: ", dtype, " cannot hold ", end);
+    if (Tensor::scalar(end, dtype).item<int64_t>() != end)
+      fail("randomIntegers: ", dtype, " cannot hold ", end);
   }
   const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
   const VARP offset = remainder(draw(Op::RandomUniform, shape, DType::UInt64), scalar(count, DType::UInt64));
