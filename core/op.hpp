@@ -15,7 +15,7 @@ enum class Op : uint16_t {
   Cast, Negative, Abs, Sign, Floor, Ceil, Round, Trunc, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos,
   Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Sigmoid, Clamp, Gate,
   Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Fmod, Pow, Atan2, Maximum, Minimum,
-  Equal, NotEqual, Less, LessEqual, BitwiseAnd, BitwiseOr, BitwiseXor, ShiftLeft, ShiftRight, Where,
+  Equal, NotEqual, Less, LessEqual, BitwiseAnd, BitwiseOr, BitwiseXor, ShiftLeft, ShiftRight, Where, MulAdd,
   // Reshaping
   ShapeOf, Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Expand, Iota,
   // Reductions

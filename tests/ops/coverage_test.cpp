@@ -46,10 +46,10 @@ class Census {
   std::map<Op, bool> reached_;
 };
 
-/// These hold programs or user code, and have tests of their own.
-bool isStructure(const OpInfo& info) {
-  const std::set<Op> controlFlow{Op::If, Op::While, Op::Scan, Op::CustomGradient, Op::CustomKernel};
-  return info.opClass == OpClass::Internal || info.op == Op::StopGradient || controlFlow.contains(info.op);
+/// Control flow and user ops have tests of their own, and only a pass makes `MulAdd`.
+bool isExempt(const OpInfo& info) {
+  const std::set<Op> exempt{Op::If, Op::While, Op::Scan, Op::CustomGradient, Op::CustomKernel, Op::MulAdd};
+  return info.opClass == OpClass::Internal || info.op == Op::StopGradient || exempt.contains(info.op);
 }
 
 TEST(Coverage, EveryOpHasARowAndEveryFloatingOpAGradient) {
@@ -60,7 +60,7 @@ TEST(Coverage, EveryOpHasARowAndEveryFloatingOpAGradient) {
     census.walk(trial.call(trial.slots()), -1);
   }
   for (const OpInfo& info : allOps()) {
-    if (isStructure(info)) continue;
+    if (isExempt(info)) continue;
     const auto found = census.reached().find(info.op);
     if (found == census.reached().end()) {
       ADD_FAILURE() << "no row reaches " << info.name;

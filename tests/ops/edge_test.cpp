@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "lazulite/error.hpp"
 #include "lazulite/executor.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/ops/activation.hpp"
