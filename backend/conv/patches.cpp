@@ -1,0 +1,370 @@
+// Any convolution as matrix products: a cache-sized block of windows at a time is copied into the rows of a
+// matrix, or for the input's gradient added back from them.
+#include <numeric>
+
+#include "backend/conv/conv.hpp"
+#include "backend/gemm/gemm.hpp"
+#include "backend/gemm/strided.hpp"
+#include "backend/window/walk.hpp"
+
+namespace lz {
+namespace {
+
+// The windows over some of the input's channels, as a matrix [pixels, taps * channels].
+template <typename T>
+class Patches {
+ public:
+  Patches(const ConvShape& shape, int64_t mostChannels, int threads, ScratchLayout& scratch)
+      : taps_(shape.window.taps()),
+        pixelSize_(shape.allInputs()),
+        // An odd number of cache lines, so that a column does not fall on a few cache sets.
+        stride_(taps_ * mostChannels < 64 ? taps_ * mostChannels : (ceilDivide(taps_ * mostChannels, 16) | 1) * 16),
+        // Fills part of L2, but has enough rows to repay fetching the weights.
+        mostRows_(std::clamp<int64_t>(32768 / stride_, 120, 384)),
+        walk_(shape.window, WindowWalk::Direction::Forward, mostRows_),
+        matrix_(scratch.add<T>(mostRows_ * stride_, threads)),
+        tapList_(scratch.add<Tap>(walk_.mostTaps(), threads)) {}
+
+  const WindowWalk& walk() const { return walk_; }
+  int64_t stride() const { return stride_; }
+  int64_t mostRows() const { return mostRows_; }
+  T* matrix(const Buffers& buffers, int thread) const { return matrix_.in(buffers, thread); }
+
+  void forEachBlock(Range segments, FunctionRef<void(Range block, Range pixels)> visit) const {
+    const int64_t blocks = ceilDivide(segments.size(), mostRows_ / walk_.segmentLength());
+    for (int64_t i = 0; i < blocks; ++i) {
+      const Range block{segments.begin + segments.size() * i / blocks,
+                        segments.begin + segments.size() * (i + 1) / blocks};
+      visit(block, walk_.pixelsOf(block));
+    }
+  }
+
+  void gather(const Buffers& buffers, int thread, Range block, const T* x, Range channels) const {
+    T* rows = matrix(buffers, thread);
+    const int64_t first = walk_.pixelsOf(block).begin;
+    walk_.forEachRun(block, tapList_.in(buffers, thread), [&](const PixelRun& run) {
+      T* to = rows + (run.target - first) * stride_;
+      if (std::ssize(run.taps) < taps_) std::fill_n(to, run.count * stride_, T{});
+      forEachSpan(run, channels, [&](int64_t inPixels, int64_t inRow, int64_t length) {
+        copyRows<T>({x + inPixels, run.sourceStep * pixelSize_, to + inRow, stride_, run.count, length});
+      });
+    });
+  }
+
+  void scatter(const Buffers& buffers, int thread, Range block, T* x, Range channels) const {
+    const T* rows = matrix(buffers, thread);
+    const int64_t first = walk_.pixelsOf(block).begin;
+    walk_.forEachRun(block, tapList_.in(buffers, thread), [&](const PixelRun& run) {
+      const T* from = rows + (run.target - first) * stride_;
+      forEachSpan(run, channels, [&](int64_t inPixels, int64_t inRow, int64_t length) {
+        addRows<T>({from + inRow, stride_, x + inPixels, run.sourceStep * pixelSize_, run.count, length});
+      });
+    });
+  }
+
+ private:
+  // Joins the taps that are neighbours both in the image and in the row.
+  template <typename Visit>
+  void forEachSpan(const PixelRun& run, Range channels, const Visit& visit) const {
+    for (int64_t i = 0, count = 0; i < std::ssize(run.taps); i += count) {
+      const Tap tap = run.taps[i];
+      count = 1;
+      while (channels.size() == pixelSize_ && i + count < std::ssize(run.taps) &&
+             run.taps[i + count].index == tap.index + count && run.taps[i + count].source == tap.source + count) {
+        ++count;
+      }
+      visit(tap.source * pixelSize_ + channels.begin, tap.index * channels.size(), count * channels.size());
+    }
+  }
+
+  int64_t taps_;
+  int64_t pixelSize_;
+  int64_t stride_;
+  int64_t mostRows_;
+  WindowWalk walk_;
+  ScratchArray<T> matrix_;
+  ScratchArray<Tap> tapList_;
+};
+
+// The gradients work on slices of a group's input channels, which keep the patches small and give threads
+// parts that they can write alone.
+class ChannelSlices {
+ public:
+  explicit ChannelSlices(const ConvShape& shape, int64_t wanted = 1) : inputs_(shape.inputs) {
+    const int64_t byCache = ceilDivide(shape.inputs * shape.window.taps(), 640);
+    size_ = std::min(inputs_, roundUp(ceilDivide(inputs_, std::max(byCache, wanted)), 16));
+    perGroup_ = ceilDivide(inputs_, size_);
+    count_ = perGroup_ * shape.groups;
+  }
+
+  int64_t count() const { return count_; }
+  int64_t mostChannels() const { return size_; }
+  int64_t group(int64_t slice) const { return slice / perGroup_; }
+  int64_t firstInGroup(int64_t slice) const { return slice % perGroup_ * size_; }
+  Range channels(int64_t slice) const {
+    const int64_t origin = group(slice) * inputs_;
+    return {origin + firstInGroup(slice), origin + std::min(inputs_, firstInGroup(slice) + size_)};
+  }
+
+ private:
+  int64_t inputs_;
+  int64_t size_;
+  int64_t perGroup_;
+  int64_t count_;
+};
+
+template <typename T>
+class Forward final : public ArrangingKernel<T> {
+ public:
+  Forward(const KernelRequest& request, const ConvShape& shape)
+      : shape_(shape),
+        depth_(shape.window.taps() * shape.inputs),
+        panels_(ceilDivide(shape.outputs, format_.width)),
+        split_(splitGemm(shape.window.images * shape.window.outputPixels(), shape.outputs, depth_,
+                         threadsForProducts(shape.products(), request.threads), false)),
+        patches_(shape, shape.inputs, split_.parts(), this->scratch),
+        workspace_(this->scratch.template add<T>(gemmWorkspace(0, depth_), split_.parts())) {
+    this->planWeights(request, shape.groups * groupSize(), shape.groups * panels_, {format_.width});
+  }
+
+  size_t footprintBytes() const override { return sizeof(*this) + patches_.walk().footprintBytes(); }
+
+  void runBlocks(const Buffers& buffers, BlockDone done) const override {
+    const T* weights = this->arrangedWeights(buffers);
+    parallelRun(split_.parts(), [&](int thread) {
+      const Range panels = shareOf(panels_, split_.columns, thread / split_.rows);
+      const Range columns{panels.begin * format_.width, std::min(shape_.outputs, panels.end * format_.width)};
+      const Range segments = shareOf(patches_.walk().segments(), split_.rows, thread % split_.rows);
+      patches_.forEachBlock(segments, [&](Range block, Range pixels) {
+        for (int64_t group = 0; group < shape_.groups; ++group) {
+          patches_.gather(buffers, thread, block, buffers.input<T>(0),
+                          {group * shape_.inputs, (group + 1) * shape_.inputs});
+          const int64_t first = group * shape_.outputs + columns.begin;
+          gemm(Gemm<T>{.rows = pixels.size(),
+                       .columns = columns.size(),
+                       .depth = depth_,
+                       .a = {patches_.matrix(buffers, thread), patches_.stride()},
+                       .packedB = weights + group * groupSize() + columns.begin * depth_,
+                       .c = buffers.output<T>() + pixels.begin * shape_.allOutputs() + first,
+                       .cStride = shape_.allOutputs()},
+               workspace_.in(buffers, thread));
+          if (split_.columns > 1) done(thread, {pixels.begin, pixels.size(), first, columns.size()});
+        }
+        if (split_.columns == 1) done(thread, {pixels.begin, pixels.size(), 0, shape_.allOutputs()});
+      });
+    });
+  }
+
+ private:
+  int64_t groupSize() const { return depth_ * format_.padded(shape_.outputs); }
+
+  // One panel, as [tap, input channel, output channel].
+  void arrange(const T* plain, T* arranged, int64_t piece) const override {
+    const int64_t taps = shape_.window.taps();
+    const int64_t group = piece / panels_;
+    const int64_t column = piece % panels_ * format_.width;
+    const int64_t width = format_.widthAt(column, shape_.outputs);
+    const int64_t columns = std::min(width, shape_.outputs - column);
+    const T* from = plain + (group * shape_.outputs + column) * depth_;
+    T* panel = arranged + group * groupSize() + column * depth_;
+    if (columns < width) std::fill_n(panel, width * depth_, T{});
+    if (taps == 1) return transposeRows<T>({from, depth_, panel, width, columns, depth_});
+    for (int64_t c = 0; c < shape_.inputs; ++c) {
+      transposeRows<T>({from + c * taps, depth_, panel + c * width, shape_.inputs * width, columns, taps});
+    }
+  }
+
+  ConvShape shape_;
+  PanelFormat format_ = panelFormat<T>();
+  int64_t depth_;
+  int64_t panels_;
+  GemmSplit split_;
+  Patches<T> patches_;
+  ScratchArray<T> workspace_;
+};
+
+template <typename T>
+class InputGradient final : public ArrangingKernel<T> {
+ public:
+  InputGradient(const KernelRequest& request, const ConvShape& shape)
+      : shape_(shape),
+        threads_(threadsForProducts(shape.products(), request.threads)),
+        slices_(shape, ceilDivide(threads_, shape.window.images * shape.groups)),
+        patches_(shape, slices_.mostChannels(), threads_, this->scratch),
+        workspace_(this->scratch.template add<T>(gemmWorkspace(patches_.stride(), shape.outputs), threads_)) {
+    const int64_t images = shape.window.images;
+    const int64_t imagesAtOnce = std::max<int64_t>(1, patches_.mostRows() / shape.window.outputPixels());
+    batches_ = std::min(images, roundUp(ceilDivide(images, imagesAtOnce), threads_));
+    this->planWeights(request, request.inputs[1].count(), slices_.count(), {slices_.mostChannels()});
+  }
+
+  size_t footprintBytes() const override { return sizeof(*this) + patches_.walk().footprintBytes(); }
+
+  void runBlocks(const Buffers& buffers, BlockDone done) const override {
+    const T* weights = this->arrangedWeights(buffers);
+    parallelFor(threads_, batches_ * slices_.count(), [&](int thread, Range tasks) {
+      for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+        const int64_t batch = task / slices_.count();
+        const Range images{shape_.window.images * batch / batches_, shape_.window.images * (batch + 1) / batches_};
+        const int64_t slice = task % slices_.count();
+        // The slices that this thread has of these images are cleared and handed over together.
+        const int64_t first = slices_.channels(std::max<int64_t>(0, slice - (task - tasks.begin))).begin;
+        const int64_t end = slices_.channels(std::min(slices_.count(), slice + tasks.end - task) - 1).end;
+        const Block block{images.begin * shape_.window.inputPixels(), images.size() * shape_.window.inputPixels(),
+                          first, end - first};
+        if (slices_.channels(slice).begin == first) clear(buffers.output<T>(), block);
+        addSlice(buffers, thread, weights, images, slice);
+        if (slices_.channels(slice).end == end) done(thread, block);
+      }
+    });
+  }
+
+ private:
+  int64_t offsetOf(int64_t slice) const {
+    return slices_.channels(slice).begin * shape_.outputs * shape_.window.taps();
+  }
+
+  // One slice, as [output channel, tap, input channel].
+  void arrange(const T* plain, T* arranged, int64_t slice) const override {
+    const int64_t taps = shape_.window.taps();
+    const int64_t channels = slices_.channels(slice).size();
+    for (int64_t o = 0; o < shape_.outputs; ++o) {
+      const int64_t row = slices_.group(slice) * shape_.outputs + o;
+      transposeRows<T>({plain + (row * shape_.inputs + slices_.firstInGroup(slice)) * taps, taps,
+                        arranged + offsetOf(slice) + o * taps * channels, channels, channels, taps});
+    }
+  }
+
+  void clear(T* dx, const Block& block) const {
+    T* first = dx + block.firstRow * shape_.allInputs() + block.firstColumn;
+    if (block.columns == shape_.allInputs()) {
+      std::fill_n(first, block.rows * block.columns, T{});
+      return;
+    }
+    for (int64_t row = 0; row < block.rows; ++row) std::fill_n(first + row * shape_.allInputs(), block.columns, T{});
+  }
+
+  void addSlice(const Buffers& buffers, int thread, const T* weights, Range images, int64_t slice) const {
+    const Range channels = slices_.channels(slice);
+    const int64_t columns = shape_.window.taps() * channels.size();
+    const MatrixView<T> dy{buffers.input<T>(0) + slices_.group(slice) * shape_.outputs, shape_.allOutputs()};
+    const int64_t perImage = patches_.walk().segmentsPerImage();
+    patches_.forEachBlock({images.begin * perImage, images.end * perImage}, [&](Range block, Range pixels) {
+      gemm(Gemm<T>{.rows = pixels.size(),
+                   .columns = columns,
+                   .depth = shape_.outputs,
+                   .a = dy.from(pixels.begin, 0),
+                   .b = {weights + offsetOf(slice), columns},
+                   .c = patches_.matrix(buffers, thread),
+                   .cStride = patches_.stride()},
+           workspace_.in(buffers, thread));
+      patches_.scatter(buffers, thread, block, buffers.output<T>(), channels);
+    });
+  }
+
+  ConvShape shape_;
+  int threads_;
+  int64_t batches_ = 1;
+  ChannelSlices slices_;
+  Patches<T> patches_;
+  ScratchArray<T> workspace_;
+};
+
+template <typename T>
+class WeightGradient final : public Kernel {
+ public:
+  WeightGradient(const KernelRequest& request, const ConvShape& shape)
+      : shape_(shape),
+        threads_(threadsForProducts(shape.products(), request.threads)),
+        slices_(shape),
+        patches_(shape, slices_.mostChannels(), threads_, scratch_),
+        pixelParts_(static_cast<int>(std::min<int64_t>(
+            patches_.walk().segments(),
+            slices_.count() >= int64_t{4} * threads_ ? 1 : threads_ / std::gcd<int64_t>(threads_, slices_.count())))),
+        workspace_(scratch_.add<T>(gemmWorkspace(shape.outputs, patches_.mostRows()), threads_)),
+        sums_(scratch_.add<T>(slices_.mostChannels() * shape.window.taps() * shape.outputs,
+                              pixelParts_ == 1 ? threads_ : slices_.count() * pixelParts_)) {}
+
+  size_t scratchBytes() const override { return scratch_.bytes(); }
+  size_t footprintBytes() const override { return sizeof(*this) + patches_.walk().footprintBytes(); }
+
+  void run(const Buffers& buffers) const override {
+    parallelFor(threads_, slices_.count() * pixelParts_, [&](int thread, Range tasks) {
+      for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+        T* sums = sums_.in(buffers, pixelParts_ == 1 ? thread : task);
+        sumPart(buffers, thread, task / pixelParts_, static_cast<int>(task % pixelParts_), sums);
+        if (pixelParts_ == 1) store(sums, task, buffers.output<T>());
+      }
+    });
+    if (pixelParts_ == 1) return;
+    parallelFor(threads_, slices_.count(), [&](int, Range slices) {
+      for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
+        T* sums = sums_.in(buffers, slice * pixelParts_);
+        const int64_t count = slices_.channels(slice).size() * shape_.window.taps() * shape_.outputs;
+        for (int part = 1; part < pixelParts_; ++part) {
+          addRows<T>({sums_.in(buffers, slice * pixelParts_ + part), 0, sums, 0, 1, count});
+        }
+        store(sums, slice, buffers.output<T>());
+      }
+    });
+  }
+
+ private:
+  // `sums` becomes [tap, input channel, output channel].
+  void sumPart(const Buffers& buffers, int thread, int64_t slice, int part, T* sums) const {
+    const Range channels = slices_.channels(slice);
+    const Range segments = shareOf(patches_.walk().segments(), pixelParts_, part);
+    const MatrixView<T> dy{buffers.input<T>(0) + slices_.group(slice) * shape_.outputs, shape_.allOutputs()};
+    patches_.forEachBlock(segments, [&](Range block, Range pixels) {
+      patches_.gather(buffers, thread, block, buffers.input<T>(1), channels);
+      gemm(Gemm<T>{.rows = shape_.window.taps() * channels.size(),
+                   .columns = shape_.outputs,
+                   .depth = pixels.size(),
+                   .a = {patches_.matrix(buffers, thread), 1, patches_.stride()},
+                   .b = dy.from(pixels.begin, 0),
+                   .c = sums,
+                   .cStride = shape_.outputs,
+                   .accumulate = block.begin != segments.begin},
+           workspace_.in(buffers, thread));
+    });
+  }
+
+  void store(const T* sums, int64_t slice, T* dw) const {
+    const int64_t taps = shape_.window.taps();
+    const int64_t channels = slices_.channels(slice).size();
+    const int64_t rowSize = shape_.inputs * taps;
+    T* to = dw + slices_.group(slice) * shape_.outputs * rowSize + slices_.firstInGroup(slice) * taps;
+    // A cache line of output channels at a time.
+    for (int64_t o = 0; o < shape_.outputs; o += 16) {
+      for (int64_t c = 0; c < channels; ++c) {
+        transposeRows<T>({sums + c * shape_.outputs + o, channels * shape_.outputs, to + o * rowSize + c * taps,
+                          rowSize, taps, std::min<int64_t>(16, shape_.outputs - o)});
+      }
+    }
+  }
+
+  ConvShape shape_;
+  int threads_;
+  ScratchLayout scratch_;
+  ChannelSlices slices_;
+  Patches<T> patches_;
+  int pixelParts_;
+  ScratchArray<T> workspace_;
+  ScratchArray<T> sums_;
+};
+
+template <typename T>
+KernelPtr makePatchConvOf(const KernelRequest& request, const ConvShape& shape) {
+  if (request.op == Op::Conv) return std::make_unique<Forward<T>>(request, shape);
+  if (request.op == Op::ConvInputGradient) return std::make_unique<InputGradient<T>>(request, shape);
+  return std::make_unique<WeightGradient<T>>(request, shape);
+}
+
+}  // namespace
+
+KernelPtr makePatchConv(const KernelRequest& request, const ConvShape& shape) {
+  return request.outputs[0].dtype == DType::Float32 ? makePatchConvOf<float>(request, shape)
+                                                    : makePatchConvOf<double>(request, shape);
+}
+
+}  // namespace lz

@@ -1,0 +1,176 @@
+// Batched matrix products, split over threads by matrix, then by rows, columns or depth.
+#include "backend/gemm/matmul.hpp"
+
+#include <numeric>
+
+#include "backend/gemm/gemm.hpp"
+#include "backend/gemm/strided.hpp"
+#include "backend/onednn/primitives.hpp"
+#include "backend/scratch_layout.hpp"
+#include "backend/team.hpp"
+#include "core/hash.hpp"
+
+namespace lz {
+namespace {
+
+Shape batchOf(const Type& type) { return {type.shape.begin(), type.shape.end() - 2}; }
+
+template <typename T>
+class MatMul final : public BlockKernel {
+ public:
+  explicit MatMul(const KernelRequest& request)
+      : transposeA_(request.attributes.flag("transpose_a")),
+        transposeB_(request.attributes.flag("transpose_b")),
+        rows_(request.outputs[0].shape.end()[-2]),
+        columns_(request.outputs[0].shape.back()),
+        depth_(request.inputs[0].shape.end()[transposeA_ ? -2 : -1]) {
+    const Shape batch = batchOf(request.outputs[0]);
+    const bool oneB = elementCount(batchOf(request.inputs[1])) == 1;
+    if (oneB && !transposeA_) {
+      rows_ *= elementCount(batch);
+    } else {
+      indicesOfA_ = broadcastMatrixIndices(batchOf(request.inputs[0]), batch);
+      indicesOfB_ = broadcastMatrixIndices(batchOf(request.inputs[1]), batch);
+    }
+    const int64_t matrices = std::ssize(indicesOfA_);
+    // With few rows, the time goes into fetching `b`.
+    const double work = static_cast<double>(matrices * (rows_ + 4) * columns_) * static_cast<double>(depth_);
+    threads_ = threadsForProducts(work, request.threads);
+    if (matrices < int64_t{4} * threads_) {
+      const int parts = threads_ / std::gcd(threads_, static_cast<int>(matrices));
+      split_ = splitGemm(rows_, columns_, depth_, parts, matrices == 1 && std::is_floating_point_v<T>);
+    }
+    // With more rows, packing on the way costs too little to keep a second copy of the weights for.
+    constexpr int64_t kMostRowsToPackFor = 200;
+    packed_ = std::is_same_v<T, float> && request.stable[1] && oneB && columns_ >= 8 && depth_ > 0 && split_.depth == 1 &&
+              rows_ <= kMostRowsToPackFor * split_.rows;
+    workspace_ = scratch_.add<T>(gemmWorkspace(columns_, depth_), threads_);
+    partials_ = scratch_.add<T>(rows_ * columns_, split_.depth - 1);
+  }
+
+  size_t scratchBytes() const override { return scratch_.bytes(); }
+  size_t footprintBytes() const override { return sizeof(*this) + 2 * sizeof(int64_t) * indicesOfA_.size(); }
+
+  std::vector<Packing> packings() const override {
+    if constexpr (std::is_same_v<T, float>) {
+      if (packed_) {
+        Hasher layout;
+        layout.add(Op::MatMul, transposeB_, depth_, columns_, format_.width);
+        const auto pack = [b = viewOfB(nullptr), depth = depth_, columns = columns_](const void* plain, void* to) {
+          packMatrix({static_cast<const T*>(plain), b.rowStride, b.columnStride}, depth, columns,
+                     static_cast<T*>(to));
+        };
+        return {{1, depth_ * format_.padded(columns_) * sizeof(T), layout.digest().low, pack}};
+      }
+    }
+    return {};
+  }
+
+  void runBlocks(const Buffers& buffers, BlockDone done) const override {
+    parallelFor(threads_, std::ssize(indicesOfA_) * split_.parts(), [&](int thread, Range tasks) {
+      for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+        multiplyPart(buffers, task / split_.parts(), static_cast<int>(task % split_.parts()), thread, done);
+      }
+    });
+    if constexpr (std::is_floating_point_v<T>) {
+      if (split_.depth > 1) sumPartials(buffers, done);
+    }
+  }
+
+ private:
+  MatrixView<T> viewOfA(const T* data) const {
+    return transposeA_ ? MatrixView<T>{data, 1, rows_} : MatrixView<T>{data, depth_, 1};
+  }
+  MatrixView<T> viewOfB(const T* data) const {
+    return transposeB_ ? MatrixView<T>{data, 1, depth_} : MatrixView<T>{data, columns_, 1};
+  }
+
+  void multiplyPart(const Buffers& buffers, int64_t matrix, int part, int thread, BlockDone done) const {
+    const int depthPart = part / (split_.rows * split_.columns);
+    const Range rows = shareOf(rows_, split_.rows, part % split_.rows);
+    const Range panels =
+        shareOf(ceilDivide(columns_, format_.width), split_.columns, part / split_.rows % split_.columns);
+    const Range columns{panels.begin * format_.width, std::min(columns_, panels.end * format_.width)};
+    const Range depth = shareOf(depth_, split_.depth, depthPart);
+    const T* a = buffers.input<T>(0) + indicesOfA_[matrix] * rows_ * depth_;
+    const T* b = buffers.input<T>(1) + indicesOfB_[matrix] * depth_ * columns_;
+    T* c = depthPart == 0 ? buffers.output<T>() + matrix * rows_ * columns_ : partials_.in(buffers, depthPart - 1);
+
+    Gemm<T> product{.rows = rows.size(),
+                    .columns = columns.size(),
+                    .depth = depth.size(),
+                    .a = viewOfA(a).from(rows.begin, depth.begin),
+                    .c = c + rows.begin * columns_ + columns.begin,
+                    .cStride = columns_};
+    T* workspace = workspace_.in(buffers, thread);
+    if (!packed_) {
+      product.b = viewOfB(b).from(depth.begin, columns.begin);
+    } else {
+      product.packedB = b + columns.begin * depth_;
+    }
+    gemm(product, workspace, [&](const Block& block) {
+      if (split_.depth > 1) return;
+      done(thread, {matrix * rows_ + rows.begin + block.firstRow, block.rows, columns.begin + block.firstColumn,
+                    block.columns});
+    });
+  }
+
+  void sumPartials(const Buffers& buffers, BlockDone done) const {
+    parallelFor(threadsFor(rows_ * columns_ * split_.depth, threads_), rows_, [&](int thread, Range rows) {
+      const int64_t first = rows.begin * columns_;
+      for (int part = 1; part < split_.depth; ++part) {
+        addRows<T>({partials_.in(buffers, part - 1) + first, 0, buffers.output<T>() + first, 0, 1,
+                    rows.size() * columns_});
+      }
+      done(thread, {rows.begin, rows.size(), 0, columns_});
+    });
+  }
+
+  bool transposeA_;
+  bool transposeB_;
+  bool packed_ = false;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t depth_;
+  Ints indicesOfA_ = {0};
+  Ints indicesOfB_ = {0};
+  PanelFormat format_ = panelFormat<T>();
+  int threads_ = 1;
+  GemmSplit split_;
+  ScratchLayout scratch_;
+  ScratchArray<T> workspace_;
+  ScratchArray<T> partials_;
+};
+
+}  // namespace
+
+Ints broadcastMatrixIndices(const Shape& own, const Shape& batch) {
+  Ints indices = {0};
+  const Ints strides = stridesOf(own);
+  for (int64_t axis = 0; axis < std::ssize(batch); ++axis) {
+    const int64_t ownAxis = axis - std::ssize(batch) + std::ssize(own);
+    const int64_t stride = ownAxis < 0 || own[ownAxis] == 1 ? 0 : strides[ownAxis];
+    Ints longer;
+    for (const int64_t index : indices) {
+      for (int64_t i = 0; i < batch[axis]; ++i) longer.push_back(index + i * stride);
+    }
+    indices = std::move(longer);
+  }
+  return indices;
+}
+
+KernelPtr makeMatMul(const KernelRequest& request) {
+  if (computesInBFloat16(request)) {
+    if (KernelPtr kernel = makeOneDnnMatMul(request)) return kernel;
+  }
+  switch (request.outputs[0].dtype) {
+    case DType::Float32:
+      return makeKernelOf<MatMul<float>>(request);
+    case DType::Float64:
+      return makeKernelOf<MatMul<double>>(request);
+    default:
+      return makeKernelOf<MatMul<uint64_t>>(request);
+  }
+}
+
+}  // namespace lz

@@ -1,0 +1,192 @@
+// The inner loops of the float32 matrix product: a tile of the result stays in registers over the depth.
+#include "backend/gemm/micro_kernel.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/gemm/micro_kernel.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace lz::HWY_NAMESPACE {
+namespace {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr int64_t kLanes = hn::MaxLanes(Floats{});
+// Three quarters of the registers hold sums, and the rest a row of the panel and an element of `a`.
+constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+
+template <int Rows, int Vectors>
+HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b, Vector (&sums)[Rows][Vectors]) {
+  const Floats d;
+  Vector right[Vectors];
+  HWY_UNROLL(4)
+  for (int v = 0; v < Vectors; ++v) right[v] = hn::LoadU(d, b + v * kLanes);
+  HWY_UNROLL(6)
+  for (int r = 0; r < Rows; ++r) {
+    const Vector left = hn::Set(d, a[r * aStride]);
+    HWY_UNROLL(4)
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* b, int64_t bStride, float* c,
+                             int64_t cStride, bool accumulate) {
+  const Floats d;
+  // A small tile has too few sums to hide the latency of a multiply-add, so it keeps several sets.
+  constexpr int kSets = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
+  Vector sums[kSets][Rows][Vectors];
+  HWY_UNROLL(24)
+  for (int i = 0; i < kSets * Rows * Vectors; ++i) {
+    sums[i / Vectors / Rows][i / Vectors % Rows][i % Vectors] = hn::Zero(d);
+  }
+  HWY_UNROLL(24)
+  for (int i = 0; i < Rows * Vectors; ++i) hwy::Prefetch(c + i / Vectors * cStride + i % Vectors * kLanes);
+
+  const int64_t rowStride = p.a.rowStride;
+  const int64_t step = p.a.columnStride;
+  int64_t left = p.depth;
+  if constexpr (kSets > 1) {
+    for (; left >= kSets; left -= kSets) {
+      HWY_UNROLL(4)
+      for (int set = 0; set < kSets; ++set, a += step, b += bStride) addOuterProduct(a, rowStride, b, sums[set]);
+    }
+  }
+  for (; left > 0; --left, a += step, b += bStride) addOuterProduct(a, rowStride, b, sums[0]);
+
+  HWY_UNROLL(24)
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    float* to = c + i / Vectors * cStride + i % Vectors * kLanes;
+    Vector sum = sums[0][i / Vectors][i % Vectors];
+    HWY_UNROLL(4)
+    for (int set = 1; set < kSets; ++set) sum = hn::Add(sum, sums[set][i / Vectors][i % Vectors]);
+    hn::StoreU(accumulate ? hn::Add(sum, hn::LoadU(d, to)) : sum, d, to);
+  }
+}
+
+// The last `columns` columns, fewer than a panel.
+template <int Rows, int Vectors = kPanelVectors>
+HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float* a, float* c, int64_t columns) {
+  if constexpr (Vectors > 1) {
+    if (columns <= (Vectors - 1) * kLanes) return multiplyTail<Rows, Vectors - 1>(p, b, a, c, columns);
+  }
+  const Floats d;
+  const bool whole = columns == Vectors * kLanes;
+  HWY_ALIGN float tile[Rows * kPanelWidth];
+  multiplyTile<Rows, Vectors>(p, a, b.tail, b.tailRowStride, whole ? c : tile, whole ? p.cStride : kPanelWidth,
+                              whole && p.accumulate);
+  if (whole) return;
+  HWY_UNROLL(1)
+  for (int r = 0; r < Rows; ++r) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      float* to = c + r * p.cStride + i;
+      const Vector sum = hn::Load(d, tile + r * kPanelWidth + i);
+      hn::StoreN(p.accumulate ? hn::Add(sum, hn::LoadN(d, to, columns - i)) : sum, d, to, columns - i);
+    }
+  }
+}
+
+template <int Rows>
+HWY_NOINLINE void multiplyRows(const Gemm<float>& p, const Panels& b, int64_t row) {
+  const float* a = p.a.data + row * p.a.rowStride;
+  float* c = p.c + row * p.cStride;
+  int64_t columns = p.columns;
+  for (const float* panel = b.data; columns >= kPanelWidth; columns -= kPanelWidth) {
+    multiplyTile<Rows, kPanelVectors>(p, a, panel, b.rowStride, c, p.cStride, p.accumulate);
+    panel += b.panelStride;
+    c += kPanelWidth;
+  }
+  if (columns > 0) multiplyTail<Rows>(p, b, a, c, columns);
+}
+
+void multiplyAllPanels(const Gemm<float>& p, const Panels& b) {
+  static constexpr decltype(&multiplyRows<1>) kByRows[kGemmTileRows] = {
+      multiplyRows<1>, multiplyRows<2>, multiplyRows<3>, multiplyRows<4>, multiplyRows<5>, multiplyRows<6>};
+  for (int64_t row = 0; row < p.rows;) {
+    const int64_t left = p.rows - row;
+    // Two tiles of four rows run at full speed, where one of two rows would not.
+    const int64_t rows = left == 7 || left == 8 ? 4 : std::min<int64_t>(left, kGemmTileRows);
+    kByRows[rows - 1](p, b, row);
+    row += rows;
+  }
+}
+
+// The dot products of `one` with `Count` rows of `many`.
+template <int Count>
+HWY_INLINE void dots(const Gemm<float>& p, const float* one, const float* many, int64_t stride, float* c,
+                     int64_t cStep) {
+  const Floats d;
+  Vector sums[Count];
+  HWY_UNROLL(8)
+  for (Vector& sum : sums) sum = hn::Zero(d);
+  int64_t k = 0;
+  for (; k + kLanes <= p.depth; k += kLanes) {
+    const Vector x = hn::LoadU(d, one + k);
+    HWY_UNROLL(8)
+    for (int i = 0; i < Count; ++i) sums[i] = hn::MulAdd(x, hn::LoadU(d, many + i * stride + k), sums[i]);
+  }
+  const size_t rest = p.depth - k;
+  HWY_UNROLL(8)
+  for (int i = 0; i < Count; ++i) {
+    if (rest > 0) {
+      sums[i] = hn::MulAdd(hn::LoadN(d, one + k, rest), hn::LoadN(d, many + i * stride + k, rest), sums[i]);
+    }
+    c[i * cStep] = hn::ReduceSum(d, sums[i]) + (p.accumulate ? c[i * cStep] : 0.0F);
+  }
+}
+
+void multiplyAllDots(const Gemm<float>& p) {
+  struct Side {
+    const float* data;
+    int64_t count, stride, cStep;
+  };
+  Side few{p.a.data, p.rows, p.a.rowStride, p.cStride};
+  Side many{p.b.data, p.columns, p.b.columnStride, 1};
+  if (few.count > many.count) std::swap(few, many);
+  constexpr int kAtOnce = 8;
+  for (int64_t j = 0; j < many.count;) {
+    const bool several = j + kAtOnce <= many.count;
+    for (int64_t i = 0; i < few.count; ++i) {
+      const float* one = few.data + i * few.stride;
+      float* c = p.c + i * few.cStep + j * many.cStep;
+      if (several) {
+        dots<kAtOnce>(p, one, many.data + j * many.stride, many.stride, c, many.cStep);
+      } else {
+        dots<1>(p, one, many.data + j * many.stride, many.stride, c, many.cStep);
+      }
+    }
+    j += several ? kAtOnce : 1;
+  }
+}
+
+PanelFormat floatPanelFormat() { return {kPanelWidth, kLanes}; }
+
+}  // namespace
+}  // namespace lz::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lz {
+
+HWY_EXPORT(multiplyAllPanels);
+HWY_EXPORT(multiplyAllDots);
+HWY_EXPORT(floatPanelFormat);
+
+void multiplyPanels(const Gemm<float>& product, const Panels& panels) {
+  HWY_DYNAMIC_DISPATCH(multiplyAllPanels)(product, panels);
+}
+
+void multiplyByDots(const Gemm<float>& product) { HWY_DYNAMIC_DISPATCH(multiplyAllDots)(product); }
+
+template <>
+PanelFormat panelFormat<float>() {
+  return HWY_DYNAMIC_DISPATCH(floatPanelFormat)();
+}
+
+}  // namespace lz
+#endif

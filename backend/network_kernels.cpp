@@ -1,0 +1,21 @@
+// The kernel table's rows for contractions, pooling, resampling and recurrences.
+#include "backend/conv/conv.hpp"
+#include "backend/gemm/matmul.hpp"
+#include "backend/window/pool.hpp"
+
+namespace lz {
+
+KernelRows networkKernels() {
+  return {
+      {Op::MatMul, makeMatMul},
+      {Op::Conv, makeConv},
+      {Op::ConvInputGradient, makeConv},
+      {Op::ConvWeightGradient, makeConv},
+      {Op::MaxPool, makePool},
+      {Op::MaxPoolGradient, makePool},
+      {Op::AveragePool, makePool},
+      {Op::AveragePoolGradient, makePool},
+  };
+}
+
+}  // namespace lz
