@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "express/module/call_observer.hpp"
 #include "express/module/tree.hpp"
 
 namespace lz {
@@ -46,9 +47,11 @@ class ParameterHolder : public Module {
 }  // namespace
 
 VARPS Module::forward(const VARPS& inputs) {
-  if (!executor_) return onForward(inputs);
-  const ExecutorScope scope(executor_);
-  return onForward(inputs);
+  std::optional<ExecutorScope> scope;
+  if (executor_) scope.emplace(executor_);
+  VARPS outputs = onForward(inputs);
+  CallObserver::report(*this, outputs);
+  return outputs;
 }
 
 VARP Module::forward(const VARP& input) {
