@@ -14,3 +14,8 @@ file(GLOB op_tests CONFIGURE_DEPENDS ops/CMakeLists.txt)
 if(op_tests)
   add_subdirectory(ops)
 endif()
+
+# Python tests run this one.
+lazulite_program(follow_pytorch programs/follow_pytorch.cpp)
+target_include_directories(follow_pytorch PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_options(follow_pytorch PRIVATE -O0)
