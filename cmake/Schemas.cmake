@@ -3,6 +3,9 @@
 # A cross-build needs the host's compiler, which is not the one in the target's package.
 find_program(LAZULITE_FLATC flatc REQUIRED)
 
+# Everything that clang-tidy needs to have been built.
+add_custom_target(lazulite_generated)
+
 function(lazulite_schemas layer)
   set(folder "${PROJECT_BINARY_DIR}/generated/${layer}")
   file(MAKE_DIRECTORY "${folder}")
@@ -11,7 +14,9 @@ function(lazulite_schemas layer)
     cmake_path(GET schema STEM stem)
     add_custom_command(OUTPUT "${folder}/${stem}_generated.h" DEPENDS "${schema}" VERBATIM
       COMMAND "${LAZULITE_FLATC}" --cpp --scoped-enums -o "${folder}" "${schema}")
-    target_sources(lazulite_${layer} PRIVATE "${folder}/${stem}_generated.h")
+    add_custom_target(${stem}_schema DEPENDS "${folder}/${stem}_generated.h")
+    add_dependencies(lazulite_${layer} ${stem}_schema)
+    add_dependencies(lazulite_generated ${stem}_schema)
   endforeach()
   if(TARGET flatbuffers::flatbuffers)
     set(flatbuffers flatbuffers::flatbuffers)

@@ -1,0 +1,20 @@
+"""Creates a conda environment from an environment file with py-rattler, for machines without conda."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+import yaml
+
+
+async def create(file: Path, prefix: Path) -> None:
+    wanted = yaml.safe_load(file.read_text())
+    records = await rattler.solve(
+        wanted["channels"], wanted["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, target_prefix=prefix)
+
+
+if __name__ == "__main__":
+    asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2])))
