@@ -5,6 +5,7 @@ option(LAZULITE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 option(BUILD_SHARED_LIBS "Build shared libraries rather than static ones" ON)
 option(LAZULITE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULITE_EXAMPLES "Build the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULITE_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # A program that uses a shared library need not be linked again when the library changes.
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
@@ -50,6 +51,9 @@ lazulite_library(runtime OUTPUT lazulite_runtime LAYERS core backend express tra
 lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats)
 include(cmake/Install.cmake)
 
+if(LAZULITE_PYTHON)
+  add_subdirectory(python)
+endif()
 if(LAZULITE_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)

@@ -1,0 +1,54 @@
+// The namespaces of the Python package, and the functions that fill them: one for each file of bindings.
+#pragma once
+
+#include <initializer_list>
+
+#include "casters.hpp"
+
+namespace lz::python {
+
+using namespace pybind11::literals;
+
+/// For a function that computes. It must touch no Python object.
+using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+using Names = std::initializer_list<const char*>;
+
+/// Each is a submodule of `lazulite._core`, whose public names the package of the same name exports.
+struct Package {
+  /// `lazulite` itself.
+  py::module_ top;
+  py::module_ nn;
+  py::module_ functional;
+  py::module_ init;
+  py::module_ utils;
+  py::module_ optim;
+  py::module_ schedules;
+  py::module_ data;
+  py::module_ models;
+
+  /// Makes these functions of `top` methods of Variable too.
+  void addMethods(Names names) const;
+  /// Makes these functions of `top` part of `nn.functional` too.
+  void addToFunctional(Names names) const;
+  /// A second name for a function of `top`, and for its method if it has one.
+  void addAlias(const char* alias, const char* name) const;
+
+  /// A method of Variable alone. The function's first parameter is the variable, and has no `py::arg`.
+  template <typename Function, typename... Extra>
+  void method(const char* name, Function&& function, const Extra&... extra) const {
+    const py::handle type(reinterpret_cast<PyObject*>(variableType));
+    type.attr(name) =
+        py::cpp_function(std::forward<Function>(function), py::name(name), py::is_method(type), extra...);
+  }
+};
+
+void bindErrors(Package& package);
+void bindDTypes(Package& package);
+void bindVariable(Package& package);
+void bindElementwiseOps(Package& package);
+void bindShapeOps(Package& package);
+void bindRuntime(Package& package);
+void bindModule(Package& package);
+void bindFiles(Package& package);
+
+}  // namespace lz::python

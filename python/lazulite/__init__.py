@@ -1,0 +1,17 @@
+"""Lazulite loads, fine-tunes and serves models on the CPU."""
+
+from lazulite import _copying, _core
+
+# Before the other modules take their names from the extension.
+_copying.install()
+
+from lazulite import data as data
+from lazulite import models as models
+from lazulite import nn as nn
+from lazulite import optim as optim
+from lazulite._core.top import *
+from lazulite._scopes import enable_grad as enable_grad
+from lazulite._scopes import no_grad as no_grad
+from lazulite._scopes import precision as precision
+
+__version__ = _core.version

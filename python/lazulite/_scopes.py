@@ -1,0 +1,27 @@
+"""Settings of one thread that last for a `with` block, or for each call of a decorated function."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from lazulite._core import top
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """What is built here cannot be differentiated, and lets go of its graph once it is read."""
+    with closing(top._open_grad_mode(False)):
+        yield
+
+
+@contextmanager
+def enable_grad() -> Iterator[None]:
+    """Undoes an enclosing `no_grad`."""
+    with closing(top._open_grad_mode(True)):
+        yield
+
+
+@contextmanager
+def precision(name: str) -> Iterator[None]:
+    """Matmuls and convolutions built here compute in 'f32', or in 'bf16' where the CPU has it."""
+    with closing(top._open_precision(name)):
+        yield

@@ -1,0 +1,3 @@
+"""Data sets and loaders."""
+
+from lazulite._core.data import *

@@ -1,0 +1,3 @@
+"""Initialisers, as in `torch.nn.init`."""
+
+from lazulite._core.init import *

@@ -1,0 +1,3 @@
+"""Gradient clipping, under the name that PyTorch gives it."""
+
+from lazulite._core.utils import *

@@ -1,0 +1,3 @@
+"""Learning-rate schedules, as in `torch.optim.lr_scheduler`."""
+
+from lazulite._core.schedules import *
