@@ -6,6 +6,8 @@
 #include <unordered_set>
 
 #include "core/message.hpp"
+#include "express/apply.hpp"
+#include "lazulite/grad.hpp"
 
 namespace lz {
 namespace {
@@ -69,6 +71,18 @@ class NamedFormulas {
 };
 
 }  // namespace
+
+ValueIds appendRecorded(Program& program, Instruction instruction) {
+  const RecordingScope recordingScope;
+  VARPS standIns;
+  for (const ValueId id : instruction.inputs) {
+    standIns.push_back(input(program.typeOf(id).shape, program.typeOf(id).dtype));
+  }
+  for (const VARP& output : applyAll(instruction.op, standIns, instruction.attributes)) {
+    instruction.outputs.push_back(program.addValue({declaredType(output)}));
+  }
+  return program.instructions.emplace_back(std::move(instruction)).outputs;
+}
 
 std::vector<ModelSlot> slotsOf(const Module& module) {
   std::vector<ModelSlot> slots;
@@ -148,6 +162,7 @@ Model cutModel(const Model& model, const std::vector<std::string>& inputs,
              .metadata = model.metadata};
 
   const RecordingScope recordingScope;
+  const GradMode gradMode(true);
   const auto recordPart = [&](const ModelGraph& graph) {
     const NamedFormulas formulas(model, graph);
     return record(formulas.find(part.inputNames), formulas.find(part.outputNames));

@@ -42,6 +42,9 @@ struct Model {
   std::map<std::string, std::string> metadata;
 };
 
+/// `Program::append` for a recorded program, in which attributes may come from operands.
+ValueIds appendRecorded(Program& program, Instruction instruction);
+
 /// The parameters, then the buffers.
 std::vector<ModelSlot> slotsOf(const Module& module);
 

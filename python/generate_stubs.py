@@ -21,8 +21,8 @@ import lazulite._core.top
 from lazulite._typing import DTypeLike, VariableLike
 """
 
-ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]
-BINARY = [*ARITHMETIC, *(f"r{name}" for name in ARITHMETIC), *["iadd", "isub", "imul", "itruediv", "lt", "le", "gt", "ge"]]
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+BINARY = [*ARITHMETIC, *(f"r{name}" for name in ARITHMETIC), *"iadd isub imul itruediv lt le gt ge".split()]
 
 # CPython's slots carry no types, and pybind11 cannot name NumPy's without importing it.
 VARIABLE_SIGNATURES = {

@@ -205,8 +205,10 @@ class Reader {
     for (const stored::Attribute* attribute : *instruction.attributes()) {
       attributes.emplace_back(text(attribute->name()), readValue(*attribute, depth));
     }
-    const ValueIds outputs = program.append(*op, Attributes(std::move(attributes)),
-                                            readValueIds(instruction.operands(), program), precision);
+    const ValueIds outputs = appendRecorded(program, {.op = *op,
+                                                      .attributes = Attributes(std::move(attributes)),
+                                                      .inputs = readValueIds(instruction.operands(), program),
+                                                      .precision = precision});
     const auto& names = *instruction.output_names();
     if (outputs.size() != names.size()) damaged("its op ", name, " has the wrong number of outputs");
     for (uint32_t i = 0; i < names.size(); ++i) program.values[outputs[i]].name = text(names[i]);
@@ -242,9 +244,6 @@ class Reader {
       }
       graph.slots.push_back(static_cast<int>(position));
     }
-    // Applying the ops checks what shape rules cannot, such as the kinds of the slots that an op moves.
-    const RecordingScope recordingScope;
-    replay(program, symbolicOperands(model, graph));
     return graph;
   }
 

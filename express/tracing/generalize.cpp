@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/message.hpp"
-#include "express/recording.hpp"
+#include "express/model.hpp"
 #include "express/tracing/size_formula.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/movement.hpp"
@@ -63,7 +63,8 @@ class SizeArithmetic {
     for (const Instruction& instruction : arithmetic.instructions) {
       ValueIds operands;
       for (const ValueId id : instruction.inputs) operands.push_back(ids[id]);
-      ids[instruction.outputs[0]] = program_.append(instruction.op, instruction.attributes, operands)[0];
+      ids[instruction.outputs[0]] =
+          appendRecorded(program_, {instruction.op, instruction.attributes, operands})[0];
     }
     return ids[arithmetic.outputs[0]];
   }
@@ -225,9 +226,8 @@ class Generalization {
       bakedIn(instruction.op, "its \"", attribute.name, "\" changes with a free dimension");
     }
     if (std::optional<Shape> shape = shapeWithOneInferred(instruction)) return *std::move(shape);
-    const size_t plainOperands = instruction.inputs.size() - instruction.attributes.operandCount();
     operands.push_back(computeAttribute(instruction, attribute, values));
-    return FromOperand{static_cast<int>(operands.size() - 1 - plainOperands)};
+    return FromOperand{static_cast<int>(operands.size() - 1)};
   }
 
   void rebuild(size_t index) {
@@ -240,7 +240,8 @@ class Generalization {
     }
     ValueIds outputs;
     try {
-      outputs = result_.append(instruction.op, Attributes(attributes), operands, instruction.precision);
+      outputs = appendRecorded(result_,
+                               {instruction.op, Attributes(attributes), operands, {}, instruction.precision});
     } catch (const Error& error) {
       bakedIn(instruction.op, error.what());
     }

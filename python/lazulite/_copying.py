@@ -1,7 +1,7 @@
 """`pickle` and `copy` for variables and modules.
 
-A C++ layer's settings are not visible from Python, so each module remembers the call that built it. Unpickling
-repeats that call and then puts the pickled members in place.
+A C++ layer's settings are not visible from Python, so each module remembers the call that built it.
+Unpickling repeats that call and then puts the pickled members in place.
 """
 
 import functools

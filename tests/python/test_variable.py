@@ -14,7 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lazulite as lz
 from lazulite.nn import functional as F
 
-DTYPES = ["float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", "bool"]
+DTYPES = """
+float32 float64 float16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool
+""".split()
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 
 
@@ -82,7 +84,7 @@ def test_what_is_no_array_is_refused(data):
 
 
 @pytest.mark.parametrize(
-    "name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "eq", "ne", "gt", "ge", "and_", "or_", "xor", "lshift", "rshift"]
+    "name", "add sub mul truediv floordiv mod pow lt le eq ne gt ge and_ or_ xor lshift rshift".split()
 )
 def test_operators_take_variables_arrays_and_numbers(name):
     op = getattr(operator, name)
@@ -152,12 +154,22 @@ def test_repr():
     assert repr(lz.input((None, 3)) + 1) == "Variable(shape=[?, 3], dtype=float32, kind=formula)"
 
 
-UNARY = ["neg", "abs", "sign", "floor", "ceil", "round", "trunc", "square", "reciprocal", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "sigmoid", "relu", "isnan", "isinf", "isfinite", "logical_not"]
-BINARY = ["add", "sub", "mul", "div", "true_divide", "floor_divide", "remainder", "fmod", "pow", "atan2", "maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor"]
+UNARY = """
+neg abs sign floor ceil round trunc square reciprocal sqrt rsqrt exp expm1 log log1p log2 log10 sin
+cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid relu isnan isinf isfinite
+logical_not
+""".split()
+BINARY = """
+add sub mul div true_divide floor_divide remainder fmod pow atan2 maximum minimum eq ne lt le gt ge
+logical_and logical_or logical_xor
+""".split()
 CALLS = [
     *(f"lib.{name}(x)" for name in UNARY),
     *(f"x.{name}(y)" for name in BINARY),
-    *(f"x.{name}(1, keepdim=True)" for name in ["sum", "prod", "mean", "amax", "amin", "all", "any", "logsumexp", "var", "std"]),
+    *(
+        f"x.{name}(1, keepdim=True)"
+        for name in ["sum", "prod", "mean", "amax", "amin", "all", "any", "logsumexp", "var", "std"]
+    ),
     "x.sum(axis=(0, 1), keepdims=True, dtype=lib.float64)",
     "x.var(dim=0, correction=0)",
     "x.std(unbiased=False)",
