@@ -18,6 +18,7 @@ HEADER = """\
 import builtins, collections.abc, os, pathlib, typing
 import numpy as np
 import lazulite._core.top
+from lazulite._results import ValuesAndIndices
 from lazulite._typing import DTypeLike, VariableLike
 """
 
