@@ -10,9 +10,10 @@ dependencies:
   - ccache
   - clang-tools=20
   - clang-format=20
+  - clang-20  # for the built-in headers, which clang-tidy needs
   # Libraries. LLVM's OpenMP runtime is the one that survives fork.
   - _openmp_mutex=*=*llvm
-  - onednn=3.13=omp*
+  - onednn=3.13.*=omp*
   - openblas=*=openmp*
   - libhwy
   - flatbuffers

@@ -10,9 +10,9 @@ import yaml
 
 async def create(file: Path, prefix: Path) -> None:
     wanted = yaml.safe_load(file.read_text())
-    records = await rattler.solve(
-        wanted["channels"], wanted["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
-    )
+    # The strict parser refuses conda's `name=version=build`.
+    specs = [rattler.MatchSpec(spec, strict=False) for spec in wanted["dependencies"]]
+    records = await rattler.solve(wanted["channels"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=prefix)
 
 
