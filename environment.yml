@@ -15,7 +15,7 @@ dependencies:
   - _openmp_mutex=*=*llvm
   - onednn=3.13.*=omp*
   - openblas=*=openmp*
-  - libhwy
+  - libhwy>=1.3
   - flatbuffers
   - nlohmann_json
   - xxhash
@@ -24,18 +24,18 @@ dependencies:
   # Python package
   - python=3.11
   - numpy
-  - pybind11
+  - pybind11=3.0
   - scikit-build-core
   - dlpack
   # Tests and benchmarks
   - gtest
   - gmock
   - pytest
-  - ruff
-  - mypy
-  - pytorch=*=cpu_generic*
+  - ruff=0.16
+  - mypy=2.3
+  - pytorch=2.13.*=cpu_generic*
   - torchvision=*=cpu*
-  - transformers
+  - transformers=5
   - safetensors
   - mlxtend
   - onnx
