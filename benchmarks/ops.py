@@ -177,7 +177,7 @@ def main() -> None:
         parser.error("no row matches")
 
     print(
-        f"Microseconds a call on {options.threads} threads, as Lazulite / PyTorch {torch.__version__} = ratio."
+        f"Microseconds a call on {options.threads} threads: Lazulite / PyTorch {torch.__version__} = ratio."
     )
     if cases:
         print(f'"Backward" includes the forward pass. "!" marks a ratio above {SLOW}.\n')

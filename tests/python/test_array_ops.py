@@ -210,7 +210,7 @@ def test_embedding_and_one_hot(draw):
 
 
 def random_key(draw, shape):
-    """Any mixture of NumPy's kinds of index. Its arrays broadcast, since each selects one or two positions."""
+    """Any mixture of NumPy's kinds of index. Its arrays always broadcast."""
     random, key, axis = draw.random, [], 0
     while axis < len(shape) and random.random() < 0.9:
         size, kind, covered = shape[axis], random.integers(8), 1
