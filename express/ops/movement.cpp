@@ -190,7 +190,7 @@ VARP sliceAxes(const VARP& x, const Ints& starts, const Ints& stops, const Ints&
 
 VARP sliceBy(const VARP& x, const VARP& starts, const VARP& stops, const Ints& axes, const Ints& steps) {
   return apply(Op::Slice, {x, asIndices(starts), asIndices(stops)},
-               sliceAttributes(FromOperand{0}, FromOperand{1}, lengthOf("slice", starts), axes, steps));
+               sliceAttributes(FromOperand{1}, FromOperand{2}, lengthOf("slice", starts), axes, steps));
 }
 
 VARP concat(const VARPS& parts, int64_t axis) {
@@ -206,7 +206,7 @@ VARPS split(const VARP& x, const Ints& sizes, int64_t axis) {
 }
 
 VARPS splitBy(const VARP& x, const VARP& sizes, int64_t axis) {
-  return applyAll(Op::Split, {x, asIndices(sizes)}, {{"axis", axis}, {"sizes", FromOperand{0}}});
+  return applyAll(Op::Split, {x, asIndices(sizes)}, {{"axis", axis}, {"sizes", FromOperand{1}}});
 }
 
 VARPS chunk(const VARP& x, int64_t count, int64_t axis) {
@@ -223,7 +223,7 @@ VARPS unbind(const VARP& x, int64_t axis) {
 VARP tile(const VARP& x, const Ints& repeats) { return apply(Op::Tile, {x}, {{"repeats", repeats}}); }
 
 VARP tileBy(const VARP& x, const VARP& repeats) {
-  return apply(Op::Tile, {x, asIndices(repeats)}, {{"repeats", FromOperand{0}}});
+  return apply(Op::Tile, {x, asIndices(repeats)}, {{"repeats", FromOperand{1}}});
 }
 
 VARP repeatInterleave(const VARP& x, int64_t repeats, int64_t axis) {
@@ -239,7 +239,7 @@ VARP pad(const VARP& x, const Ints& before, const Ints& after, PadMode mode, Sca
 
 VARP padBy(const VARP& x, const VARP& before, const VARP& after, PadMode mode, Scalar value) {
   return apply(Op::Pad, {x, asIndices(before), asIndices(after)},
-               padAttributes(x, FromOperand{0}, FromOperand{1}, lengthOf("pad", before), mode, value));
+               padAttributes(x, FromOperand{1}, FromOperand{2}, lengthOf("pad", before), mode, value));
 }
 
 VARP flip(const VARP& x, const Ints& axes) {

@@ -94,7 +94,7 @@ ValuesAndIndices topk(const VARP& x, int64_t k, int64_t axis, bool largest) {
 ValuesAndIndices topkBy(const VARP& x, const VARP& k, int64_t axis, bool largest) {
   return withValues(x, axis,
                     apply(Op::ArgSort, {widen(x), reshape(asIndices(k), {})},
-                          {{"axis", axis}, {"descending", largest}, {"k", FromOperand{0}}}));
+                          {{"axis", axis}, {"descending", largest}, {"k", FromOperand{1}}}));
 }
 
 VARP cumsum(const VARP& x, int64_t axis, const CumulativeOptions& options) {
