@@ -62,8 +62,10 @@ std::vector<bool> stableValuesOf(const Program& program);
 /// The part of `program` that computes `outputs`. `inputsUsed` receives the values that are its inputs.
 Program subProgram(const Program& program, const std::vector<int>& producers, const ValueIds& outputs,
                    ValueIds& inputsUsed);
-/// Equal for programs that compute the same thing in the same way. Names do not count.
+/// Equal for programs with the same values and instructions. Names do not count.
 uint64_t hashOf(const Program& program);
+/// The op's name; for a fused op, the names of what it holds.
+std::string labelOf(const Instruction& instruction);
 /// One line for each instruction.
 std::string toString(const Program& program);
 

@@ -41,4 +41,10 @@ class NonFiniteLoss : public Error {
   using Error::Error;
 };
 
+/// A computation that the interrupt check stopped. No variable has changed.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace lz

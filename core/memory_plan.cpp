@@ -1,0 +1,90 @@
+#include "core/memory_plan.hpp"
+
+#include <map>
+#include <queue>
+#include <set>
+
+#include "core/memory_pool.hpp"
+
+namespace lz {
+namespace {
+
+/// Best fit over the gaps of an arena that grows at its end.
+class Gaps {
+ public:
+  size_t end() const { return end_; }
+
+  size_t take(size_t bytes) {
+    const auto fit = bySize_.lower_bound({bytes, 0});
+    if (fit != bySize_.end()) {
+      const auto [size, offset] = *fit;
+      remove(offset);
+      if (size > bytes) add(offset + bytes, size - bytes);
+      return offset;
+    }
+    size_t offset = end_;
+    if (!byOffset_.empty() && byOffset_.rbegin()->first + byOffset_.rbegin()->second == end_) {
+      offset = byOffset_.rbegin()->first;
+      remove(offset);
+    }
+    end_ = offset + bytes;
+    return offset;
+  }
+
+  void give(size_t offset, size_t bytes) {
+    if (byOffset_.contains(offset + bytes)) bytes += remove(offset + bytes);
+    auto before = byOffset_.lower_bound(offset);
+    if (before != byOffset_.begin() && (--before, before->first + before->second == offset)) {
+      offset = before->first;
+      bytes += remove(offset);
+    }
+    add(offset, bytes);
+  }
+
+ private:
+  void add(size_t offset, size_t bytes) {
+    byOffset_.emplace(offset, bytes);
+    bySize_.emplace(bytes, offset);
+  }
+
+  size_t remove(size_t offset) {
+    const size_t bytes = byOffset_.extract(offset).mapped();
+    bySize_.erase({bytes, offset});
+    return bytes;
+  }
+
+  std::map<size_t, size_t> byOffset_;
+  std::set<std::pair<size_t, size_t>> bySize_;
+  size_t end_ = 0;
+};
+
+}  // namespace
+
+MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
+  // Small buffers get a region of their own: one that lives long would split a large gap in two.
+  constexpr size_t kSmallBytes = 16 << 10;
+  const auto sizeOf = [&](size_t index) { return (buffers[index].bytes / kAlignment + 1) * kAlignment; };
+  Gaps small;
+  Gaps large;
+  const auto regionOf = [&](size_t index) -> Gaps& { return sizeOf(index) <= kSmallBytes ? small : large; };
+
+  MemoryPlan plan;
+  plan.offsets.resize(buffers.size());
+  using Ending = std::pair<int, size_t>;
+  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> alive;
+  for (size_t index = 0; index < buffers.size(); ++index) {
+    for (; !alive.empty() && alive.top().first < buffers[index].first; alive.pop()) {
+      const size_t ended = alive.top().second;
+      regionOf(ended).give(plan.offsets[ended], sizeOf(ended));
+    }
+    plan.offsets[index] = regionOf(index).take(sizeOf(index));
+    alive.emplace(buffers[index].last, index);
+  }
+  for (size_t index = 0; index < buffers.size(); ++index) {
+    if (&regionOf(index) == &large) plan.offsets[index] += small.end();
+  }
+  plan.arenaBytes = small.end() + large.end();
+  return plan;
+}
+
+}  // namespace lz

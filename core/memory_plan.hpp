@@ -1,0 +1,25 @@
+// Places buffers in one arena, so that those that are never alive together share memory.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace lz {
+
+/// A buffer that is alive from step `first` to step `last`, both included.
+struct Lifetime {
+  size_t bytes = 0;
+  int first = 0;
+  int last = 0;
+};
+
+struct MemoryPlan {
+  /// For each buffer; a multiple of `kAlignment`.
+  std::vector<size_t> offsets;
+  size_t arenaBytes = 0;
+};
+
+/// `buffers` are ordered by their first step.
+MemoryPlan planMemory(const std::vector<Lifetime>& buffers);
+
+}  // namespace lz

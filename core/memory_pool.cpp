@@ -1,0 +1,147 @@
+#include "core/memory_pool.hpp"
+
+#include <sys/mman.h>
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <new>
+#include <vector>
+
+#include "core/fork_safe_mutex.hpp"
+
+namespace lz {
+namespace {
+
+// From here on blocks are mapped directly, so that freeing one gives its pages back.
+constexpr size_t kMappedBytes = size_t{128} << 10;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+// Idle tensor memory is trimmed to the first before the pool grows, and never passes the second.
+constexpr size_t kIdleWhenGrowing = size_t{64} << 20;
+constexpr size_t kMostIdle = size_t{1} << 30;
+// Eight sizes to each doubling waste at most an eighth.
+constexpr int kStepBits = 3;
+
+size_t roundedSize(size_t bytes) {
+  const size_t step = std::max(kAlignment, std::bit_floor(bytes) >> kStepBits);
+  return std::max(kAlignment, (bytes + step - 1) / step * step);
+}
+
+size_t sizeClassOf(size_t roundedBytes) {
+  const int exponent = static_cast<int>(std::bit_width(roundedBytes)) - 1;
+  return (static_cast<size_t>(exponent - 1) << kStepBits) + (roundedBytes >> (exponent - kStepBits));
+}
+
+struct SizeClass {
+  std::vector<MemoryBlock> idle;
+  uint64_t lastUse = 0;
+};
+
+struct Pool {
+  std::array<SizeClass, (64 << kStepBits)> classes;
+  std::vector<MemoryBlock> arenas;
+  size_t idleBytes = 0;
+  uint64_t clock = 0;
+  int64_t systemAllocations = 0;
+};
+
+Pool& pool() {
+  static auto* const instance = new Pool;  // outlives the tensors in static objects
+  return *instance;
+}
+
+MemoryBlock allocateFromSystem(size_t bytes) {
+  void* data = bytes < kMappedBytes
+                   ? std::aligned_alloc(kAlignment, bytes)
+                   : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == nullptr || data == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  if (bytes >= kHugePageBytes) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+  ++pool().systemAllocations;
+  return {static_cast<std::byte*>(data), bytes};
+}
+
+void freeToSystem(MemoryBlock block) {
+  if (block.bytes < kMappedBytes) {
+    std::free(block.data);
+  } else {
+    munmap(block.data, block.bytes);
+  }
+}
+
+void trimIdleTensorsTo(size_t bytes) {
+  while (pool().idleBytes > bytes) {
+    SizeClass& stalest = *std::min_element(
+        pool().classes.begin(), pool().classes.end(), [](const SizeClass& a, const SizeClass& b) {
+          return std::pair(a.idle.empty(), a.lastUse) < std::pair(b.idle.empty(), b.lastUse);
+        });
+    for (; !stalest.idle.empty() && pool().idleBytes > bytes; stalest.idle.pop_back()) {
+      pool().idleBytes -= stalest.idle.back().bytes;
+      freeToSystem(stalest.idle.back());
+    }
+  }
+}
+
+void freeIdleArenas() {
+  for (const MemoryBlock& arena : pool().arenas) freeToSystem(arena);
+  pool().arenas.clear();
+}
+
+}  // namespace
+
+MemoryBlock takeTensorMemory(size_t bytes) {
+  bytes = roundedSize(bytes);
+  const Lock lock(LockRank::Memory);
+  SizeClass& sizeClass = pool().classes[sizeClassOf(bytes)];
+  sizeClass.lastUse = ++pool().clock;
+  if (sizeClass.idle.empty()) {
+    trimIdleTensorsTo(kIdleWhenGrowing);
+    return allocateFromSystem(bytes);
+  }
+  const MemoryBlock block = sizeClass.idle.back();
+  sizeClass.idle.pop_back();
+  pool().idleBytes -= bytes;
+  return block;
+}
+
+void returnTensorMemory(MemoryBlock block) {
+  const Lock lock(LockRank::Memory);
+  pool().classes[sizeClassOf(block.bytes)].idle.push_back(block);
+  pool().idleBytes += block.bytes;
+  trimIdleTensorsTo(kMostIdle);
+}
+
+MemoryBlock takeArena(size_t bytes) {
+  const Lock lock(LockRank::Memory);
+  std::vector<MemoryBlock>& idle = pool().arenas;
+  auto best = idle.end();
+  for (auto arena = idle.begin(); arena != idle.end(); ++arena) {
+    if (arena->bytes >= bytes && (best == idle.end() || arena->bytes < best->bytes)) best = arena;
+  }
+  if (best == idle.end()) {
+    freeIdleArenas();
+    return allocateFromSystem(roundedSize(std::max(bytes, kMappedBytes)));
+  }
+  const MemoryBlock block = *best;
+  idle.erase(best);
+  return block;
+}
+
+void returnArena(MemoryBlock block) {
+  const Lock lock(LockRank::Memory);
+  pool().arenas.push_back(block);
+}
+
+void releaseIdleMemory() {
+  const Lock lock(LockRank::Memory);
+  trimIdleTensorsTo(0);
+  freeIdleArenas();
+}
+
+int64_t systemAllocationCount() {
+  const Lock lock(LockRank::Memory);
+  return pool().systemAllocations;
+}
+
+}  // namespace lz

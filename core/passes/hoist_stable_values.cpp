@@ -1,0 +1,59 @@
+// Takes arithmetic on weights alone, such as a folded batch norm, out of the run.
+#include <algorithm>
+
+#include "core/passes/passes.hpp"
+
+namespace lz {
+
+Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted) {
+  // Each hoisted value has a program of its own, so what several share is copied. This bounds the copies.
+  constexpr int kMostInstructions = 64;
+  const std::vector<bool> stable = stableValuesOf(program);
+  const std::vector<int> producers = producersOf(program);
+  std::vector<int> treeSize(program.values.size());
+  std::vector<bool> considered(program.values.size());
+
+  const auto hoist = [&](ValueId id) {
+    while (producers[id] >= 0 && program.instructions[producers[id]].op == Op::Reshape) {
+      id = program.instructions[producers[id]].inputs[0];
+    }
+    if (producers[id] < 0 || considered[id] || treeSize[id] > kMostInstructions) return;
+    considered[id] = true;
+    if (program.instructions[producers[id]].outputs.size() != 1) return;
+    Hoisted candidate{.value = id};
+    candidate.program = subProgram(program, producers, {id}, candidate.sources);
+    // Keeping it must not cost more memory than the weight that it comes from.
+    if (std::any_of(candidate.sources.begin(), candidate.sources.end(), [&](ValueId source) {
+          return program.typeOf(source).bytes() >= program.typeOf(id).bytes();
+        })) {
+      hoisted.push_back(std::move(candidate));
+    }
+  };
+
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.op == Op::Pause) continue;
+    int size = 1;
+    for (const ValueId input : instruction.inputs) {
+      size = std::min(size + treeSize[input], kMostInstructions + 1);
+      if (stable[input] && !stable[instruction.outputs[0]]) hoist(input);
+    }
+    for (const ValueId output : instruction.outputs) treeSize[output] = size;
+  }
+
+  // An output needs a tensor of its own.
+  std::vector<bool> isResult(program.values.size());
+  for (const ValueId output : program.outputs) isResult[output] = true;
+  for (const Update& update : program.updates) isResult[update.value] = true;
+  for (auto view = program.instructions.rbegin(); view != program.instructions.rend(); ++view) {
+    if (view->op == Op::Reshape && isResult[view->outputs[0]]) isResult[view->inputs[0]] = true;
+  }
+  std::erase_if(hoisted, [&](const Hoisted& candidate) { return isResult[candidate.value]; });
+  for (const Hoisted& value : hoisted) {
+    program.values[value.value].stable = true;
+    program.instructions[producers[value.value]].op = Op::Count;
+  }
+  std::erase_if(program.instructions, [](const Instruction& taken) { return taken.op == Op::Count; });
+  return program;
+}
+
+}  // namespace lz
