@@ -26,11 +26,13 @@ class Function : public Extension, public std::enable_shared_from_this<Function>
 
   Program program_;
   /// The inputs that are buffers which the program moves. A `Call` has an extra output for each.
-  std::vector<int> writtenInputs_;
+  Ints writtenInputs_;
   int randomOps_ = 0;
   bool dependsOnData_ = false;
-  Attributes callAttributes_;
   mutable std::unordered_map<Digest, Types, DigestHash> resultTypes_;
 };
+
+/// The function that a `Call` node calls.
+const Function& functionOf(const Attributes& attributes);
 
 }  // namespace lz

@@ -1,0 +1,15 @@
+// From graphs over placeholders to Programs of primitive ops.
+#pragma once
+
+#include "core/program.hpp"
+#include "lazulite/varp.hpp"
+
+namespace lz {
+
+/// The program that computes `roots` from `placeholders`. Every other leaf becomes a constant.
+Program programOver(const VARPS& placeholders, const VARPS& roots);
+
+/// Replaces each composite op and each call by its decomposition.
+Program inlineComposites(Program program);
+
+}  // namespace lz

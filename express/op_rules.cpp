@@ -1,0 +1,24 @@
+#include "express/op_rules.hpp"
+
+#include <array>
+
+namespace lz {
+
+RuleRows controlFlowRules();
+RuleRows customOpRules();
+
+const OpRules& rulesOf(Op op) {
+  static const auto table = [] {
+    std::array<OpRules, static_cast<size_t>(Op::Count)> rules{};
+    for (const auto family : {structureRules, controlFlowRules, customOpRules, unaryRules, binaryRules, selectionRules,
+                              reshapeRules, reductionRules, normalizationRules, networkRules, arrayRules}) {
+      for (const OpRules& row : family()) rules[static_cast<size_t>(row.op)] = row;
+    }
+    return rules;
+  }();
+  return table[static_cast<size_t>(op)];
+}
+
+Gradients zeroGradient(const Expr& /*node*/, const VARP& /*dy*/) { return {}; }
+
+}  // namespace lz
