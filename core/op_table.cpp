@@ -12,7 +12,7 @@ namespace {
 struct Table {
   Table() {
     for (const auto family :
-         {structureOps, elementwiseOps, reshapeOps, reductionOps, normalizationOps, networkOps, arrayOps}) {
+         {structureOps, controlFlowOps, elementwiseOps, reshapeOps, reductionOps, normalizationOps, networkOps, arrayOps}) {
       for (const OpInfo& row : family()) rows.push_back(row);
     }
     for (const OpInfo& row : rows) byOp[static_cast<size_t>(row.op)] = &row;
@@ -61,6 +61,7 @@ Types inferTypes(Op op, const Attributes& attributes, std::span<const Type* cons
   if (count < info.minInputs) fail("it takes at least ", info.minInputs, " operands, not ", count);
   if (count > info.maxInputs) fail("it takes at most ", info.maxInputs, " operands, not ", count);
   Types types = info.shapeRule({attributes, inputs});
+  if (types.empty()) fail("it has no result");
   for (const Type& type : types) validateShape(type.shape, true);
   return types;
 }

@@ -28,6 +28,8 @@ struct Instruction {
   ValueIds inputs;
   ValueIds outputs;
   Precision precision = Precision::Float32;
+  /// The composite op that it was decomposed from, for messages.
+  Op partOf = Op::Count;
 };
 
 /// After the run, the memory of `input` holds `value`.

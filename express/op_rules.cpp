@@ -4,9 +4,6 @@
 
 namespace lz {
 
-RuleRows controlFlowRules();
-RuleRows customOpRules();
-
 const OpRules& rulesOf(Op op) {
   static const auto table = [] {
     std::array<OpRules, static_cast<size_t>(Op::Count)> rules{};

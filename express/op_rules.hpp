@@ -38,6 +38,8 @@ VARP sumToShape(const VARP& x, const Shape& shape);
 using RuleRows = std::vector<OpRules>;
 
 RuleRows structureRules();
+RuleRows controlFlowRules();
+RuleRows customOpRules();
 RuleRows unaryRules();
 RuleRows binaryRules();
 RuleRows selectionRules();

@@ -10,6 +10,7 @@ namespace lz {
 using OpRows = std::vector<OpInfo>;
 
 OpRows structureOps();
+OpRows controlFlowOps();
 OpRows elementwiseOps();
 OpRows reshapeOps();
 OpRows reductionOps();

@@ -21,7 +21,7 @@ Program foldConstants(Program program, const Evaluator& evaluate) {
   std::vector<Instruction> kept;
   std::vector<bool> folded;
   for (const Instruction& instruction : program.instructions) {
-    const auto& [op, attributes, inputs, outputs, precision] = instruction;
+    const auto& [op, attributes, inputs, outputs, precision, partOf] = instruction;
     folded.push_back(op != Op::Pause && op != Op::CustomKernel && op != Op::Expand &&
                      std::all_of(inputs.begin(), inputs.end(), [&](ValueId id) { return known[id]; }) &&
                      std::all_of(outputs.begin(), outputs.end(),

@@ -115,6 +115,7 @@ class Fuser {
       item.operands.push_back(operandItem(*group, use));
     }
     group->add(std::move(item));
+    group->partOf = instruction.partOf;
     home_[result] = group;
   }
 

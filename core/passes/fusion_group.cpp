@@ -110,7 +110,7 @@ Instruction FusionGroup::toInstruction(const std::vector<bool>& needed) const {
     for (const int operand : items[i].operands) live[operand] = true;
   }
 
-  Instruction fused{.op = Op::Fused};
+  Instruction fused{.op = Op::Fused, .partOf = partOf};
   auto body = std::make_shared<Program>();
   ValueIds inner(items.size());
   for (size_t i = 0; i < items.size(); ++i) {

@@ -56,6 +56,8 @@ struct FusionGroup {
   std::vector<GroupItem> items;
   /// Whether it runs after the pause of a training step.
   bool afterPause = false;
+  /// That of its last op.
+  Op partOf = Op::Count;
 
   /// The item that gives `value` in `pattern`, or -1.
   int find(ValueId value, const Pattern& pattern) const;

@@ -1,4 +1,6 @@
 // Common sub-expressions. Gradient rules lean on it: they recompute forward values freely.
+#include <algorithm>
+#include <cstring>
 #include <unordered_map>
 
 #include "core/hash.hpp"
@@ -8,8 +10,7 @@
 namespace lz {
 
 Program mergeCommonExpressions(Program program) {
-  // Larger constants are rarely equal, and slow to compare.
-  constexpr size_t kLargestMergedBytes = 4096;
+  constexpr size_t kHashedBytes = 1024;
   Rewriter rewriter(program);
   Hasher hasher;
   std::unordered_map<Digest, ValueId, DigestHash> constants;
@@ -18,9 +19,12 @@ Program mergeCommonExpressions(Program program) {
     if (!constant) continue;
     hasher.clear();
     hasher.addType(constant.type());
-    hasher.add(constant.bytes() <= kLargestMergedBytes ? hashBytes(constant.data(), constant.bytes())
-                                                       : reinterpret_cast<uintptr_t>(constant.data()));
-    rewriter.replace(id, constants.try_emplace(hasher.digest(), id).first->second);
+    hasher.add(hashBytes(constant.data(), std::min(constant.bytes(), kHashedBytes)));
+    const ValueId first = constants.try_emplace(hasher.digest(), id).first->second;
+    const void* other = program.values[first].constant.data();
+    if (other == constant.data() || std::memcmp(other, constant.data(), constant.bytes()) == 0) {
+      rewriter.replace(id, first);
+    }
   }
 
   std::unordered_map<Digest, size_t, DigestHash> seen(program.instructions.size());

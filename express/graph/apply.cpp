@@ -5,6 +5,7 @@
 #include <array>
 
 #include "core/message.hpp"
+#include "core/supplied_attributes.hpp"
 #include "express/function.hpp"
 #include "express/graph/context.hpp"
 #include "express/graph/formula.hpp"
@@ -26,18 +27,6 @@ std::string errorPrefix(Op op, std::span<const VARP> operands) {
     if (!name.empty() && named.kind() == Kind::Parameter) break;
   }
   return message(infoOf(op).name, name.empty() ? "" : " \"" + name + "\"", ": ");
-}
-
-AttributeValue valueFrom(const VARP& operand) {
-  const Type& type = declaredType(operand);
-  if (!isInteger(type.dtype) || type.rank() > 1 || !isFixed(type.shape) || type.count() > kAnyCount) {
-    fail<TypeError>("an operand that gives sizes must be an integer or a vector of them, but is ", type);
-  }
-  const Ints values = isSymbolic(operand) ? Ints(type.count(), kUnknown) : operand.toVector<int64_t>();
-  if (!isSymbolic(operand) && std::count(values.begin(), values.end(), kUnknown) > 0) {
-    fail<ShapeError>("the size ", kUnknown, " is out of range");
-  }
-  return type.rank() == 0 ? AttributeValue(values[0]) : AttributeValue(values);
 }
 
 bool makesFormula(Op op, const VARPS& operands) {
@@ -96,22 +85,15 @@ Types checkedTypes(Op op, std::span<const VARP> operands, const Attributes& attr
 
 Attributes suppliedAttributes(Op op, const VARPS& operands, const Attributes& attributes) {
   if (attributes.operandCount() == 0) return attributes;
-  const auto count = static_cast<int>(operands.size());
-  std::vector<Attribute> list(attributes.all().begin(), attributes.all().end());
+  std::vector<const Type*> types;
+  for (const VARP& operand : operands) types.push_back(&declaredType(operand));
   try {
-    if (attributes.operandCount() > count) fail("it has more attributes from operands than operands");
-    for (Attribute& attribute : list) {
-      const auto* source = std::get_if<FromOperand>(&attribute.value);
-      if (source == nullptr) continue;
-      if (source->index < count - attributes.operandCount() || source->index >= count) {
-        fail("\"", attribute.name, "\" comes from operand ", source->index, ", which is not among the last");
-      }
-      attribute.value = valueFrom(operands[source->index]);
-    }
+    return supplyAttributes(attributes, types, [&](int index) {
+      return isSymbolic(operands[index]) ? Tensor() : operands[index].read();
+    });
   } catch (const Error&) {
     rethrowWithContext(errorPrefix(op, operands));
   }
-  return Attributes(std::move(list));
 }
 
 NodePtr makeValue(Op op, const VARPS& operands, const Attributes& attributes, Types types, const VARP& key) {

@@ -13,6 +13,9 @@ BuildAs::BuildAs(Precision precision, std::shared_ptr<Executor> executor)
     : previous_(std::exchange(context(), {.precision = precision, .executor = std::move(executor)})) {}
 BuildAs::~BuildAs() { context() = std::move(previous_); }
 
+NestedRecording::NestedRecording() : previous_(std::exchange(context().nested, true)) {}
+NestedRecording::~NestedRecording() { context().nested = previous_; }
+
 bool isGradEnabled() { return context().gradEnabled; }
 
 GradMode::GradMode(bool enabled) : previous_(std::exchange(context().gradEnabled, enabled)) {}

@@ -13,6 +13,8 @@ namespace lz {
 struct Context {
   bool gradEnabled = true;
   bool recording = false;
+  /// Recording the body of a branch or a loop, which captures values as they are.
+  bool nested = false;
   std::optional<Precision> precision;
   std::shared_ptr<Executor> executor;
 };
@@ -30,6 +32,19 @@ class BuildAs {
 
  private:
   Context previous_;
+};
+
+/// For its lifetime, records the body of a branch or a loop.
+class NestedRecording {
+ public:
+  NestedRecording();
+  ~NestedRecording();
+  NestedRecording(const NestedRecording&) = delete;
+  NestedRecording& operator=(const NestedRecording&) = delete;
+
+ private:
+  RecordingScope recording_;
+  bool previous_;
 };
 
 }  // namespace lz

@@ -232,7 +232,7 @@ VARP recipeOf(const VARP& variable) {
 VARPS applyToFormulas(Op op, const VARPS& operands, const Attributes& attributes) {
   VARPS recipes;
   recipes.reserve(operands.size());
-  for (const VARP& operand : operands) recipes.push_back(recipeOf(operand));
+  for (const VARP& operand : operands) recipes.push_back(context().nested ? operand : recipeOf(operand));
   const Attributes supplied = suppliedAttributes(op, recipes, attributes);
   Types types = checkedTypes(op, std::span(recipes).first(recipes.size() - attributes.operandCount()), supplied);
 

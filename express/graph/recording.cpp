@@ -90,7 +90,7 @@ VARPS replayValues(const Program& program, const VARPS& inputs, const VARP& firs
   }
 
   int64_t keysUsed = 0;
-  for (const auto& [op, attributes, operandIds, resultIds, precision] : program.instructions) {
+  for (const auto& [op, attributes, operandIds, resultIds, precision, partOf] : program.instructions) {
     VARPS operands;
     operands.reserve(operandIds.size());
     for (const ValueId id : operandIds) {

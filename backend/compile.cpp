@@ -1,0 +1,67 @@
+// The order of the passes.
+#include "backend/bind.hpp"
+#include "backend/run.hpp"
+#include "backend/team.hpp"
+#include "core/passes/passes.hpp"
+
+namespace lz {
+namespace {
+
+/// An update is written in place, so it needs a value that is computed for it alone.
+Program separateUpdates(Program program) {
+  if (program.updates.empty()) return program;
+  const std::vector<int> producers = producersOf(program);
+  std::vector<bool> taken(program.values.size());
+  const auto memoryOf = [&](ValueId id) {
+    while (producers[id] >= 0 && program.instructions[producers[id]].op == Op::Reshape) {
+      id = program.instructions[producers[id]].inputs[0];
+    }
+    return id;
+  };
+  for (const ValueId output : program.outputs) taken[memoryOf(output)] = true;
+  for (Update& update : program.updates) {
+    const ValueId memory = memoryOf(update.value);
+    if (producers[memory] < 0 || taken[memory]) {
+      update.value = program.appendTyped(Op::Expand, {}, {update.value}, program.typeOf(update.value));
+    }
+    taken[memory] = true;
+  }
+  return program;
+}
+
+PlanPtr fuseAndBind(Program program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options) {
+  if (options.optimize) program = contractMultiplyAdds(std::move(program));
+  program = separateUpdates(removeDeadCode(std::move(program)));
+  program = fuseElementwise(std::move(program), options.optimize);
+  if (options.optimize) program = placeEpilogues(std::move(program));
+  return bindKernels(program, hoisted, options);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(misc-no-recursion): the plan for constants folds nothing
+PlanPtr compile(Program program, const PlanOptions& options) {
+  const ComputeScope scope(options.threads);
+  program = simplify(removeDeadCode(std::move(program)));
+  std::vector<Hoisted> hoisted;
+  if (options.optimize) {
+    program = removeDeadCode(mergeCommonExpressions(std::move(program)));
+    program = foldConstants(std::move(program), [&](Program part) {
+      return Run(compile(std::move(part), {options.threads, false})).runToPause();
+    });
+    program = removeDeadCode(foldChannelScales(std::move(program)));
+  }
+  program = removeDeadCode(propagateLayouts(std::move(program)));
+  if (options.optimize) program = hoistStableValues(std::move(program), hoisted);
+
+  std::vector<HoistedPlan> plans;
+  for (Hoisted& value : hoisted) {
+    for (Value& weight : value.program.values) weight.stable = false;  // read once, so not worth packing
+    const uint64_t recipe = hashOf(value.program);
+    plans.push_back({value.value, value.sources, fuseAndBind(std::move(value.program), {}, options), recipe});
+  }
+  return fuseAndBind(std::move(program), plans, options);
+}
+// NOLINTEND(misc-no-recursion)
+
+}  // namespace lz

@@ -1,0 +1,85 @@
+// A Plan: a Program's kernels for fixed shapes, with every tensor's place in memory.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/kernel.hpp"
+#include "core/program.hpp"
+#include "core/storage.hpp"
+
+namespace lz {
+
+struct Plan;
+using PlanPtr = std::shared_ptr<const Plan>;
+
+struct PlanOptions {
+  int threads = 1;
+  bool optimize = true;
+};
+
+/// Immutable, so any number of threads may run it at once.
+struct Plan {
+  /// A run has a table of memory blocks: its inputs first, then outputs, constants, derived tensors and the arena.
+  struct Address {
+    int block = 0;
+    size_t offset = 0;
+  };
+
+  struct Step {
+    KernelPtr kernel;
+    /// In `addresses`: the inputs, the outputs, then the scratch.
+    size_t firstAddress = 0;
+    size_t inputCount = 0;
+    /// For profiles and messages.
+    std::string label;
+    Types inputs;
+    Types outputs;
+  };
+
+  struct Output {
+    Type type;
+    int block = 0;
+    /// False where it is an input, a constant or another output.
+    bool allocates = false;
+  };
+
+  /// A tensor made from weights, once for each version of them.
+  struct Derived {
+    int block = 0;
+    /// Blocks. The first is the largest, and keeps the result.
+    std::vector<int> sources;
+    /// Null if it is only packed. Its inputs are `planInputs`.
+    PlanPtr plan;
+    std::vector<int> planInputs;
+    std::optional<Packing> packing;
+    uint64_t recipe = 0;
+  };
+
+  /// An update that could not be computed in place.
+  struct Copy {
+    Address from;
+    int to = 0;
+    size_t bytes = 0;
+  };
+
+  std::vector<Step> steps;
+  /// The steps before this one compute the outputs and write to no input.
+  size_t pause = 0;
+  std::vector<Address> addresses;
+  size_t mostAddresses = 0;
+  int arenaBlock = 0;
+  std::vector<Output> outputs;
+  std::vector<std::pair<int, StoragePtr>> constants;
+  std::vector<Derived> derived;
+  std::vector<Copy> copies;
+  std::vector<int> overwrittenInputs;
+  size_t arenaBytes = 0;
+  size_t footprintBytes = 0;
+  int threads = 1;
+};
+
+/// Runs the passes and binds the kernels. The program has fixed shapes and no composite op.
+PlanPtr compile(Program program, const PlanOptions& options);
+
+}  // namespace lz

@@ -1,0 +1,34 @@
+// One run of a Plan, with the arena that it leases.
+#pragma once
+
+#include "backend/plan.hpp"
+
+namespace lz {
+
+class Run {
+ public:
+  explicit Run(PlanPtr plan);
+  ~Run();
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  const Plan& plan() const { return *plan_; }
+  /// An input that only the part after the pause reads can be set later, and any can be set to equal contents.
+  void setInput(size_t index, StoragePtr storage);
+  /// Computes the outputs, which never point into the arena.
+  std::vector<Tensor> runToPause();
+  /// Runs the rest, which overwrites inputs. It cannot be interrupted.
+  void finish();
+
+ private:
+  void prepare(const Plan::Derived& derived);
+  void runSteps(size_t first, size_t last, bool interruptible);
+
+  PlanPtr plan_;
+  MemoryBlock arena_;
+  std::vector<StoragePtr> blocks_;
+  /// Each block's memory, then room for one step's arguments.
+  std::vector<void*> pointers_;
+};
+
+}  // namespace lz

@@ -1,0 +1,228 @@
+// One loop for each element-wise op and lane type.
+#include "backend/tile/lane_kernels.hpp"
+#include "backend/tile/scalar_math.hpp"
+#include "core/message.hpp"
+#include "core/op_table.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/tile/map_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backend/tile/float_math-inl.hpp"
+#include "backend/tile/vector_ops-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace lz::HWY_NAMESPACE::tile {
+
+/// Runs `Function(a, b, c, low, high)`, of which the first `kArity` vectors are loaded.
+template <typename T, int kArity, auto Function>
+void map(const MapArguments& arguments) {
+  const Tag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto low = hn::Set(d, static_cast<T>(arguments.low));
+  const auto high = hn::Set(d, static_cast<T>(arguments.high));
+  const auto [first, second, third] = arguments.operands;
+  const int64_t count = arguments.count;
+  auto* result = static_cast<T*>(arguments.result);
+  int64_t a = 0;
+  int64_t b = 0;
+  int64_t c = 0;
+  const auto compute = [&](int64_t offset, auto load) HWY_ATTR {
+    const auto x = load(static_cast<const T*>(first.data) + a + offset);
+    return Function(x, kArity > 1 ? load(static_cast<const T*>(second.data) + b + offset) : x,
+                    kArity > 2 ? load(static_cast<const T*>(third.data) + c + offset) : x, low, high);
+  };
+
+  const int64_t stride = 4 * lanes;
+  int64_t i = 0;
+  for (; i + stride <= count; i += stride) {
+    // Only float32 is hot enough to repay the code.
+    constexpr int64_t kAtOnce = std::is_same_v<T, float> ? 4 : 1;
+    for (int64_t k = 0; k < 4; k += kAtOnce) {
+      HWY_UNROLL(4)
+      for (int64_t offset = k; offset < k + kAtOnce; ++offset) {
+        const auto y = compute(offset * lanes, [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); });
+        hn::StoreU(y, d, result + i + offset * lanes);
+      }
+    }
+    a = a + stride < first.period ? a + stride : 0;
+    b = b + stride < second.period ? b + stride : 0;
+    c = c + stride < third.period ? c + stride : 0;
+  }
+  for (int64_t offset = 0; i + offset < count; offset += lanes) {
+    const auto left = static_cast<size_t>(count - i - offset);
+    hn::StoreN(compute(offset, [&](const T* at) HWY_ATTR { return hn::LoadN(d, at, left); }), d, result + i + offset, left);
+  }
+}
+
+// The loop for an expression in the vectors a, b and c.
+#define LZ_MAP(arity, ...)                                                                                  \
+  map<T, arity,                                                                                             \
+      [](V a, [[maybe_unused]] V b, [[maybe_unused]] V c, [[maybe_unused]] V low, [[maybe_unused]] V high) \
+          HWY_ATTR { return __VA_ARGS__; }>
+// The loop for an expression in the scalars x and y.
+#define LZ_PER_LANE(arity, ...) \
+  LZ_MAP(arity, math::perLane(D(), a, b, +[](T x, [[maybe_unused]] T y) -> T { return __VA_ARGS__; }))
+// Highway's function for the lanes within [from, to], and the C library's for the others.
+#define LZ_WITHIN(from, to, fast, exact) \
+  LZ_MAP(1, within(a, from, to, hn::fast(D(), a), +[](T x, T) -> T { return std::exact(x); }))
+
+template <typename V, typename Exact>
+HWY_INLINE V within(V x, float from, float to, V fast, Exact exact) {
+  const hn::DFromV<V> d;
+  const auto inside = hn::And(hn::Ge(x, hn::Set(d, from)), hn::Le(x, hn::Set(d, to)));
+  return hn::AllTrue(d, inside) ? fast : hn::IfThenElse(inside, fast, math::perLane(d, x, x, exact));
+}
+
+template <typename V, typename Mask>
+HWY_INLINE V truth(Mask mask) {
+  return hn::IfThenElseZero(mask, hn::Set(hn::DFromV<V>(), 1));
+}
+
+// clang-format off
+template <typename T>
+MapKernel forFloat32(Op op) {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  switch (op) {
+    case Op::Exp: return LZ_MAP(1, math::exp(D(), a));
+    case Op::Tanh: return LZ_MAP(1, math::tanh(D(), a));
+    case Op::Sigmoid: return LZ_MAP(1, math::sigmoid(D(), a));
+    case Op::Erf: return LZ_MAP(1, math::erf(D(), a));
+    case Op::Log: return LZ_WITHIN(1e-37F, 1e38F, Log, log);
+    case Op::Log1p: return LZ_WITHIN(-0.5F, 1e38F, CallLog1p, log1p);
+    case Op::Expm1: return LZ_WITHIN(-80, 80, CallExpm1, expm1);
+    case Op::Sin: return LZ_WITHIN(-1e4F, 1e4F, CallSin, sin);
+    case Op::Cos: return LZ_WITHIN(-1e4F, 1e4F, CallCos, cos);
+    case Op::Asin: return LZ_WITHIN(-1, 1, CallAsin, asin);
+    case Op::Acos: return LZ_WITHIN(-1, 1, CallAcos, acos);
+    case Op::Atan: return LZ_WITHIN(-1e38F, 1e38F, CallAtan, atan);
+    case Op::Sinh: return LZ_WITHIN(-80, 80, CallSinh, sinh);
+    default: return nullptr;
+  }
+}
+
+template <typename T>
+MapKernel forFloats(Op op) {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  switch (op) {
+    case Op::Floor: return LZ_MAP(1, hn::Floor(a));
+    case Op::Ceil: return LZ_MAP(1, hn::Ceil(a));
+    case Op::Round: return LZ_MAP(1, hn::Round(a));
+    case Op::Trunc: return LZ_MAP(1, hn::Trunc(a));
+    case Op::Sqrt: return LZ_MAP(1, hn::Sqrt(a));
+    case Op::Divide: return LZ_MAP(2, hn::Div(a, b));
+    case Op::MulAdd: return LZ_MAP(3, hn::MulAdd(a, b, c));
+    case Op::Clamp: return LZ_MAP(1, hn::IfThenElse(hn::Le(a, low), low, hn::IfThenElse(hn::Gt(a, high), high, a)));
+    case Op::Gate: return LZ_MAP(2, hn::IfThenZeroElse(hn::Or(hn::Le(b, low), hn::Ge(b, high)), a));
+    case Op::Tan: return LZ_PER_LANE(1, std::tan(x));
+    case Op::Cosh: return LZ_PER_LANE(1, std::cosh(x));
+    case Op::Asinh: return LZ_PER_LANE(1, std::asinh(x));
+    case Op::Acosh: return LZ_PER_LANE(1, std::acosh(x));
+    case Op::Atanh: return LZ_PER_LANE(1, std::atanh(x));
+    case Op::Atan2: return LZ_PER_LANE(2, std::atan2(x, y));
+    default: return nullptr;
+  }
+}
+
+template <typename T>
+MapKernel forFloat64(Op op) {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  switch (op) {
+    case Op::Exp: return LZ_PER_LANE(1, std::exp(x));
+    case Op::Tanh: return LZ_PER_LANE(1, std::tanh(x));
+    case Op::Sigmoid: return LZ_PER_LANE(1, 1 / (1 + std::exp(-x)));
+    case Op::Erf: return LZ_PER_LANE(1, std::erf(x));
+    case Op::Log: return LZ_PER_LANE(1, std::log(x));
+    case Op::Log1p: return LZ_PER_LANE(1, std::log1p(x));
+    case Op::Expm1: return LZ_PER_LANE(1, std::expm1(x));
+    case Op::Sin: return LZ_PER_LANE(1, std::sin(x));
+    case Op::Cos: return LZ_PER_LANE(1, std::cos(x));
+    case Op::Asin: return LZ_PER_LANE(1, std::asin(x));
+    case Op::Acos: return LZ_PER_LANE(1, std::acos(x));
+    case Op::Atan: return LZ_PER_LANE(1, std::atan(x));
+    case Op::Sinh: return LZ_PER_LANE(1, std::sinh(x));
+    default: return forFloats<T>(op);
+  }
+}
+
+template <typename T>
+MapKernel forIntegers(Op op) {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  switch (op) {
+    case Op::Divide: return LZ_PER_LANE(2, scalar_math::divide(x, y));
+    case Op::ShiftLeft: return LZ_PER_LANE(2, scalar_math::shiftLeft(x, y));
+    case Op::ShiftRight: return LZ_PER_LANE(2, scalar_math::shiftRight(x, y));
+    default: return nullptr;
+  }
+}
+
+template <typename T>
+MapKernel forLane(Op op) {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  switch (op) {
+    case Op::Expand: return LZ_MAP(1, a);
+    case Op::Negative: return LZ_MAP(1, negated(a));
+    case Op::Abs: return LZ_MAP(1, magnitude(a));
+    case Op::Sign: return LZ_MAP(1, hn::Sub(truth<V>(hn::Gt(a, hn::Zero(D()))), truth<V>(hn::Lt(a, hn::Zero(D())))));
+    case Op::Add: return LZ_MAP(2, hn::Add(a, b));
+    case Op::Subtract: return LZ_MAP(2, hn::Sub(a, b));
+    case Op::Multiply: return LZ_MAP(2, hn::Mul(a, b));
+    case Op::Maximum: return LZ_MAP(2, maximum(a, b));
+    case Op::Minimum: return LZ_MAP(2, minimum(a, b));
+    case Op::Equal: return LZ_MAP(2, truth<V>(hn::Eq(a, b)));
+    case Op::NotEqual: return LZ_MAP(2, truth<V>(hn::Not(hn::Eq(a, b))));
+    case Op::Less: return LZ_MAP(2, truth<V>(hn::Lt(a, b)));
+    case Op::LessEqual: return LZ_MAP(2, truth<V>(hn::Le(a, b)));
+    case Op::BitwiseAnd: return LZ_MAP(2, hn::And(a, b));
+    case Op::BitwiseOr: return LZ_MAP(2, hn::Or(a, b));
+    case Op::BitwiseXor: return LZ_MAP(2, hn::Xor(a, b));
+    case Op::Where: return LZ_MAP(3, hn::IfThenElse(hn::Eq(a, hn::Zero(D())), c, b));
+    case Op::FloorDivide: return LZ_PER_LANE(2, scalar_math::floorDivide(x, y));
+    case Op::Remainder: return LZ_PER_LANE(2, scalar_math::remainder(x, y));
+    case Op::Fmod: return LZ_PER_LANE(2, scalar_math::fmod(x, y));
+    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
+    default: break;
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    const MapKernel kernel = forFloat32<T>(op);
+    return kernel != nullptr ? kernel : forFloats<T>(op);
+  } else if constexpr (std::is_same_v<T, double>) {
+    return forFloat64<T>(op);
+  } else {
+    return forIntegers<T>(op);
+  }
+}
+// clang-format on
+
+#undef LZ_MAP
+#undef LZ_PER_LANE
+#undef LZ_WITHIN
+
+}  // namespace lz::HWY_NAMESPACE::tile
+
+namespace lz::HWY_NAMESPACE {
+MapKernel findMapKernel(Op op, DType lane) {
+  return visitLane(lane, [&]<typename T>(T) { return tile::forLane<T>(op); });
+}
+}  // namespace lz::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lz {
+
+HWY_EXPORT(findMapKernel);
+
+MapKernel mapKernel(Op op, DType lane) {
+  const MapKernel kernel = HWY_DYNAMIC_DISPATCH(findMapKernel)(op, lane);
+  if (kernel == nullptr) fail<TypeError>(infoOf(op).name, " has no kernel for ", lane);
+  return kernel;
+}
+
+}  // namespace lz
+#endif

@@ -1,0 +1,33 @@
+#include "core/supplied_attributes.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+
+namespace lz {
+
+Attributes supplyAttributes(const Attributes& attributes, std::span<const Type* const> operands,
+                            const std::function<Tensor(int)>& contentsOf) {
+  const int64_t first = std::ssize(operands) - attributes.operandCount();
+  std::vector<Attribute> list(attributes.all().begin(), attributes.all().end());
+  for (Attribute& attribute : list) {
+    const auto* source = std::get_if<FromOperand>(&attribute.value);
+    if (source == nullptr) continue;
+    if (first < 0 || source->index < first || source->index >= std::ssize(operands)) {
+      fail("\"", attribute.name, "\" comes from operand ", source->index, ", which is not among the last");
+    }
+    const Type& type = *operands[source->index];
+    if (!isInteger(type.dtype) || type.rank() > 1 || !isFixed(type.shape) || type.count() > kAnyCount) {
+      fail<TypeError>("\"", attribute.name, "\" must be an integer or a vector of them, but is ", type);
+    }
+    const Tensor contents = contentsOf(source->index);
+    const Ints values = contents ? contents.toVector<int64_t>() : Ints(type.count(), kUnknown);
+    if (contents && std::count(values.begin(), values.end(), kUnknown) > 0) {
+      fail<ShapeError>("\"", attribute.name, "\" holds ", kUnknown, ", which is out of range");
+    }
+    attribute.value = type.rank() == 0 ? AttributeValue(values[0]) : AttributeValue(values);
+  }
+  return Attributes(std::move(list));
+}
+
+}  // namespace lz
