@@ -64,8 +64,14 @@ class Binder {
   }
 
   KernelRequest requestFor(const Instruction& instruction) const {
-    KernelRequest request{instruction.op, instruction.attributes, typesOf(instruction.inputs), typesOf(instruction.outputs),
-                          {}, {}, instruction.precision, options_.threads};
+    KernelRequest request{instruction.op,
+                          instruction.attributes,
+                          typesOf(instruction.inputs),
+                          typesOf(instruction.outputs),
+                          {},
+                          {},
+                          instruction.precision,
+                          options_.threads};
     for (const ValueId input : instruction.inputs) {
       const Value& value = program_.values[memoryOf_[input]];
       request.stable.push_back(options_.optimize && (value.stable || value.constant));
@@ -84,12 +90,14 @@ class Binder {
       if (instruction.op == Op::Reshape || instruction.op == Op::Pause) continue;
 
       KernelRequest request = requestFor(instruction);
-      const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(), [](const Type& type) { return type.count() == 0; });
+      const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(),
+                                       [](const Type& type) { return type.count() == 0; });
       Plan::Step step{.kernel = isEmpty ? nullptr : makeKernel(request), .label = stepLabel(instruction)};
       Instruction operation = instruction;
       if (options_.optimize && i + 1 < list.size()) {
         const bool onlyReader = uses_[instruction.outputs[0]] == 1;
-        if (KernelPtr joined = attachEpilogue(step.kernel, program_, instruction, list[i + 1], onlyReader, options_.threads, operation)) {
+        if (KernelPtr joined = attachEpilogue(step.kernel, program_, instruction, list[i + 1], onlyReader,
+                                              options_.threads, operation)) {
           step.kernel = std::move(joined);
           step.label += "+" + labelOf(list[++i]);
           request.outputs = typesOf(operation.outputs);
@@ -99,7 +107,8 @@ class Binder {
       step.outputs = std::move(request.outputs);
       const auto index = static_cast<int>(plan_.steps.size());
       for (const ValueId input : operation.inputs) placeOf(input).lastUse = index;
-      for (const ValueId output : operation.outputs) placeOf(output).definedAt = placeOf(output).lastUse = index;
+      for (const ValueId output : operation.outputs)
+        placeOf(output).definedAt = placeOf(output).lastUse = index;
       plan_.steps.push_back(std::move(step));
       operations_.push_back(std::move(operation));
     }
@@ -130,7 +139,8 @@ class Binder {
   bool canOverwrite(int step, ValueId output, ValueId memory) const {
     const Instruction& operation = operations_[step];
     const KernelPtr& kernel = plan_.steps[step].kernel;
-    const auto index = std::find(operation.outputs.begin(), operation.outputs.end(), output) - operation.outputs.begin();
+    const auto index =
+        std::find(operation.outputs.begin(), operation.outputs.end(), output) - operation.outputs.begin();
     for (size_t i = 0; i < operation.inputs.size(); ++i) {
       if (memoryOf_[operation.inputs[i]] != memory) continue;
       if (!kernel || !kernel->canOverwrite(static_cast<int>(index), static_cast<int>(i))) return false;
@@ -154,7 +164,8 @@ class Binder {
   }
 
   int derivedBlock(ValueId id, const Packing* packing) {
-    const auto [entry, isNew] = derivedBlocks_.try_emplace({memoryOf_[id], packing != nullptr ? packing->layout + 1 : 0});
+    const auto [entry, isNew] =
+        derivedBlocks_.try_emplace({memoryOf_[id], packing != nullptr ? packing->layout + 1 : 0});
     if (!isNew) return entry->second;
     const HoistedPlan* hoisted = placeOf(id).hoisted;
     ValueIds sources = hoisted != nullptr ? hoisted->sources : ValueIds{id};
@@ -171,7 +182,9 @@ class Binder {
       recipe.add(packing->layout, packing->bytes);
       recipe.addType(program_.typeOf(id));
     }
-    std::stable_sort(sources.begin(), sources.end(), [&](ValueId a, ValueId b) { return program_.typeOf(a).bytes() > program_.typeOf(b).bytes(); });
+    std::stable_sort(sources.begin(), sources.end(), [&](ValueId a, ValueId b) {
+      return program_.typeOf(a).bytes() > program_.typeOf(b).bytes();
+    });
     for (const ValueId source : sources) derived.sources.push_back(blockOf(source));
     derived.recipe = recipe.digest().low;
     derived.block = entry->second = blocks_++;
@@ -214,7 +227,8 @@ class Binder {
     step.inputCount = operation.inputs.size();
     for (int i = 0; i < std::ssize(operation.inputs); ++i) {
       const ValueId input = operation.inputs[i];
-      const auto found = std::find_if(packings.begin(), packings.end(), [&](const Packing& at) { return at.input == i; });
+      const auto found =
+          std::find_if(packings.begin(), packings.end(), [&](const Packing& at) { return at.input == i; });
       const Packing* packing = found != packings.end() ? &*found : nullptr;
       const bool isDerived = packing != nullptr || placeOf(input).hoisted != nullptr;
       plan_.addresses.push_back(isDerived ? Plan::Address{derivedBlock(input, packing)} : addressOf(input));
@@ -238,11 +252,13 @@ class Binder {
     plan_.arenaBlock = blocks_;
     plan_.footprintBytes += sizeof(Plan) + 512;
     const auto resolved = [&](const Plan::Address& address) {
-      return address.block == kNone ? Plan::Address{plan_.arenaBlock, memory.offsets[address.offset]} : address;
+      return address.block == kNone ? Plan::Address{plan_.arenaBlock, memory.offsets[address.offset]}
+                                    : address;
     };
     std::transform(plan_.addresses.begin(), plan_.addresses.end(), plan_.addresses.begin(), resolved);
     for (const Update& update : copied_) {
-      plan_.copies.push_back({resolved(addressOf(update.value)), placeOf(update.input).block, program_.typeOf(update.input).bytes()});
+      plan_.copies.push_back({resolved(addressOf(update.value)), placeOf(update.input).block,
+                              program_.typeOf(update.input).bytes()});
     }
   }
 
@@ -263,7 +279,8 @@ class Binder {
 
 }  // namespace
 
-PlanPtr bindKernels(const Program& program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options) {
+PlanPtr bindKernels(const Program& program, const std::vector<HoistedPlan>& hoisted,
+                    const PlanOptions& options) {
   return Binder(program, hoisted, options).bind();
 }
 

@@ -30,10 +30,12 @@ class UserKernel : public Kernel {
   void run(const Buffers& buffers) const override {
     const CustomKernelCode& code = customKernelOf(request_.attributes);
     std::vector<Tensor> inputs;
-    for (const Type& type : request_.inputs) inputs.push_back(Tensor::copyOf(type, buffers.inputs[inputs.size()]));
+    for (const Type& type : request_.inputs)
+      inputs.push_back(Tensor::copyOf(type, buffers.inputs[inputs.size()]));
     const std::vector<Tensor> results = code.compute(inputs);
     if (results.size() != request_.outputs.size()) {
-      fail(code.name, ": the kernel gave ", results.size(), " results, but its shape rule ", request_.outputs.size());
+      fail(code.name, ": the kernel gave ", results.size(), " results, but its shape rule ",
+           request_.outputs.size());
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].type() != request_.outputs[i]) {
@@ -48,7 +50,9 @@ class UserKernel : public Kernel {
   KernelRequest request_;
 };
 
-KernelRows ownKernels() { return {{Op::Iota, makeKernelOf<IotaKernel>}, {Op::CustomKernel, makeKernelOf<UserKernel>}}; }
+KernelRows ownKernels() {
+  return {{Op::Iota, makeKernelOf<IotaKernel>}, {Op::CustomKernel, makeKernelOf<UserKernel>}};
+}
 
 }  // namespace
 

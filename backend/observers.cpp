@@ -33,7 +33,8 @@ Watchers& watchers() {
 
 std::string withShapes(const Plan::Step& step) {
   std::string text = step.label;
-  for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 3); ++i) text += message(" ", step.inputs[i].shape);
+  for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 3); ++i)
+    text += message(" ", step.inputs[i].shape);
   return message(text, " -> ", step.outputs[0].shape);
 }
 
@@ -45,7 +46,8 @@ bool hasNan(const Type& type, const void* data) {
 }
 
 bool hasNan(const Types& types, void* const* data) {
-  return std::any_of(types.begin(), types.end(), [&](const Type& type) { return hasNan(type, data[&type - types.data()]); });
+  return std::any_of(types.begin(), types.end(),
+                     [&](const Type& type) { return hasNan(type, data[&type - types.data()]); });
 }
 
 }  // namespace
@@ -63,8 +65,9 @@ void runObserved(const Plan::Step& step, const Buffers& buffers) {
   step.kernel->run(buffers);
   const std::chrono::duration<double> time = Clock::now() - start;
   if (checks && hasNan(step.outputs, buffers.outputs)) {
-    fail(withShapes(step), cameWithNan ? " is the first op to be given a NaN, which is in the data or a weight"
-                                       : " is the first op to produce a NaN");
+    fail(withShapes(step), cameWithNan
+                               ? " is the first op to be given a NaN, which is in the data or a weight"
+                               : " is the first op to produce a NaN");
   }
   const Lock lock(LockRank::Plans);
   for (Profiler::Records* records : watchers().profiles) {
@@ -112,7 +115,8 @@ std::vector<ProfileRow> Profiler::rows() const {
   const Lock lock(LockRank::Plans);
   std::vector<ProfileRow> rows;
   for (const auto& [op, row] : records_->rows) rows.push_back({op, row.calls, row.seconds});
-  std::stable_sort(rows.begin(), rows.end(), [](const ProfileRow& a, const ProfileRow& b) { return a.seconds > b.seconds; });
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const ProfileRow& a, const ProfileRow& b) { return a.seconds > b.seconds; });
   return rows;
 }
 

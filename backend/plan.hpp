@@ -20,7 +20,8 @@ struct PlanOptions {
 
 /// Immutable, so any number of threads may run it at once.
 struct Plan {
-  /// A run has a table of memory blocks: its inputs first, then outputs, constants, derived tensors and the arena.
+  /// A run has a table of memory blocks: its inputs first, then outputs, constants, derived tensors and the
+  /// arena.
   struct Address {
     int block = 0;
     size_t offset = 0;

@@ -8,7 +8,9 @@
 namespace lz {
 
 Run::Run(PlanPtr plan)
-    : plan_(std::move(plan)), blocks_(plan_->arenaBlock), pointers_(plan_->arenaBlock + 1 + plan_->mostAddresses) {
+    : plan_(std::move(plan)),
+      blocks_(plan_->arenaBlock),
+      pointers_(plan_->arenaBlock + 1 + plan_->mostAddresses) {
   for (const auto& [block, storage] : plan_->constants) setInput(block, storage);
 }
 
@@ -24,7 +26,8 @@ void Run::setInput(size_t index, StoragePtr storage) {
 // NOLINTBEGIN(misc-no-recursion): the plan of a hoisted value hoists nothing
 void Run::prepare(const Plan::Derived& derived) {
   uint64_t stamps = 0;
-  for (const int source : derived.sources) stamps = (stamps ^ stamps >> 29U) * 0x9E3779B97F4A7C15 + blocks_[source]->stamp();
+  for (const int source : derived.sources)
+    stamps = (stamps ^ stamps >> 29U) * 0x9E3779B97F4A7C15 + blocks_[source]->stamp();
   Storage& keeper = *blocks_[derived.sources[0]];
   StoragePtr result = keeper.findDerived(derived.recipe, stamps);
   if (!result) {
@@ -35,7 +38,8 @@ void Run::prepare(const Plan::Derived& derived) {
       result = run.runToPause()[0].storage();
     }
     if (derived.packing) {
-      const StoragePtr plain = std::exchange(result, std::make_shared<Storage>(std::max(derived.packing->bytes, kAlignment)));
+      const StoragePtr plain =
+          std::exchange(result, std::make_shared<Storage>(std::max(derived.packing->bytes, kAlignment)));
       derived.packing->pack(plain->data(), result->data());
     }
     keeper.keepDerived(derived.recipe, stamps, result);
@@ -62,7 +66,8 @@ std::vector<Tensor> Run::runToPause() {
 void Run::finish() {
   const ComputeScope scope(plan_->threads);
   runSteps(plan_->pause, plan_->steps.size(), false);
-  for (const Plan::Copy& copy : plan_->copies) std::memcpy(pointers_[copy.to], arena_.data + copy.from.offset, copy.bytes);
+  for (const Plan::Copy& copy : plan_->copies)
+    std::memcpy(pointers_[copy.to], arena_.data + copy.from.offset, copy.bytes);
 }
 
 void Run::runSteps(size_t first, size_t last, bool interruptible) {
@@ -78,7 +83,8 @@ void Run::runSteps(size_t first, size_t last, bool interruptible) {
       const Plan::Address& address = plan_->addresses[step.firstAddress + i];
       arguments[i] = static_cast<std::byte*>(pointers_[address.block]) + address.offset;
     }
-    const Buffers buffers = {arguments, arguments + step.inputCount, static_cast<std::byte*>(arguments[operands])};
+    const Buffers buffers = {arguments, arguments + step.inputCount,
+                             static_cast<std::byte*>(arguments[operands])};
     if (polls) pollForInterrupt();
     if (observed) {
       runObserved(step, buffers);

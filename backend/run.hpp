@@ -13,7 +13,8 @@ class Run {
   Run& operator=(const Run&) = delete;
 
   const Plan& plan() const { return *plan_; }
-  /// An input that only the part after the pause reads can be set later, and any can be set to equal contents.
+  /// An input that only the part after the pause reads can be set later, and any can be set to equal
+  /// contents.
   void setInput(size_t index, StoragePtr storage);
   /// Computes the outputs, which never point into the arena.
   std::vector<Tensor> runToPause();

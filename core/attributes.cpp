@@ -59,7 +59,9 @@ const AttributeValue* Attributes::find(std::string_view name) const {
   return nullptr;
 }
 
-int64_t Attributes::integer(std::string_view name) const { return valueOf<int64_t>(*this, name, "an integer"); }
+int64_t Attributes::integer(std::string_view name) const {
+  return valueOf<int64_t>(*this, name, "an integer");
+}
 
 bool Attributes::flag(std::string_view name) const { return has(name) && integer(name) != 0; }
 

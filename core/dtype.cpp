@@ -41,7 +41,8 @@ constexpr uint32_t roundOff(uint32_t value, int bits) {
 }  // namespace
 
 BFloat16::BFloat16(float value)
-    : bits(std::isnan(value) ? 0x7FC0 : static_cast<uint16_t>(roundOff(std::bit_cast<uint32_t>(value), 16))) {}
+    : bits(std::isnan(value) ? 0x7FC0 : static_cast<uint16_t>(roundOff(std::bit_cast<uint32_t>(value), 16))) {
+}
 
 BFloat16::operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 

@@ -11,8 +11,8 @@ namespace {
 
 struct Table {
   Table() {
-    for (const auto family :
-         {structureOps, controlFlowOps, elementwiseOps, reshapeOps, reductionOps, normalizationOps, networkOps, arrayOps}) {
+    for (const auto family : {structureOps, controlFlowOps, elementwiseOps, reshapeOps, reductionOps,
+                              normalizationOps, networkOps, arrayOps}) {
       for (const OpInfo& row : family()) rows.push_back(row);
     }
     for (const OpInfo& row : rows) byOp[static_cast<size_t>(row.op)] = &row;
@@ -67,7 +67,8 @@ Types inferTypes(Op op, const Attributes& attributes, std::span<const Type* cons
 }
 
 void requireFloating(const Type& type, std::string_view role) {
-  if (!isFloating(type.dtype)) fail<TypeError>(role, " is ", type, " but must be floating-point; cast it first");
+  if (!isFloating(type.dtype))
+    fail<TypeError>(role, " is ", type, " but must be floating-point; cast it first");
 }
 
 void requireSameDType(const Type& a, const Type& b) {

@@ -65,9 +65,9 @@ std::vector<bool> stableValuesOf(const Program& program) {
   }
   for (const Instruction& instruction : program.instructions) {
     // A user's kernel need not give the same result twice.
-    const bool fromStable =
-        instruction.op != Op::CustomKernel && instruction.op != Op::Pause &&
-        std::all_of(instruction.inputs.begin(), instruction.inputs.end(), [&](ValueId id) { return stable[id]; });
+    const bool fromStable = instruction.op != Op::CustomKernel && instruction.op != Op::Pause &&
+                            std::all_of(instruction.inputs.begin(), instruction.inputs.end(),
+                                        [&](ValueId id) { return stable[id]; });
     for (const ValueId output : instruction.outputs) stable[output] = fromStable;
   }
   return stable;
@@ -142,7 +142,8 @@ std::string toString(const Program& program) {
     text += message(list(instruction.outputs, true), " = ", labelOf(instruction), "(",
                     list(instruction.inputs, false), ")\n");
   }
-  for (const Update& update : program.updates) text += message("%", update.input, " <- %", update.value, "\n");
+  for (const Update& update : program.updates)
+    text += message("%", update.input, " <- %", update.value, "\n");
   return text + message("outputs ", list(program.outputs, false), "\n");
 }
 

@@ -39,7 +39,8 @@ int64_t productOf(const Shape& shape, int first, int last) {
   for (int axis = first; axis < last; ++axis) {
     empty |= shape[axis] == 0;
     free |= shape[axis] < 0;
-    if (shape[axis] > 0 && (__builtin_mul_overflow(product, shape[axis], &product) || product > kMaxElements)) {
+    if (shape[axis] > 0 &&
+        (__builtin_mul_overflow(product, shape[axis], &product) || product > kMaxElements)) {
       fail<ShapeError>("the shape ", shape, " has more than the limit of ", kMaxElements, " elements");
     }
   }
@@ -85,7 +86,8 @@ Ints inversePermutation(const Ints& order) {
 void validateShape(const Shape& shape, bool allowFree) {
   if (shape.size() > kMaxRank) fail<ShapeError>("rank ", shape.size(), " is past the limit of ", kMaxRank);
   for (const int64_t size : shape) {
-    if (size < (allowFree ? kFree : 0)) fail<ShapeError>("the shape ", listText(shape), " has a negative size");
+    if (size < (allowFree ? kFree : 0))
+      fail<ShapeError>("the shape ", listText(shape), " has a negative size");
   }
   elementCount(shape);
 }

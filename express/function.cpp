@@ -20,13 +20,15 @@ class DataFlow {
   // NOLINTBEGIN(misc-no-recursion): as deep as control flow nests
   void follow(const Program& program, const std::vector<bool>& inputs, bool nested) {
     std::vector<bool> fromData(program.values.size());
-    for (size_t i = 0; i < std::min(inputs.size(), program.inputs.size()); ++i) fromData[program.inputs[i]] = inputs[i];
+    for (size_t i = 0; i < std::min(inputs.size(), program.inputs.size()); ++i)
+      fromData[program.inputs[i]] = inputs[i];
     for (const Instruction& instruction : program.instructions) {
       std::vector<bool> operands;
       for (const ValueId id : instruction.inputs) operands.push_back(fromData[id]);
       const bool random = isRandom(instruction.op, instruction.attributes);
       const bool any = random || std::count(operands.begin(), operands.end(), true) > 0;
-      const auto sizeOperands = std::min<ptrdiff_t>(instruction.attributes.operandCount(), std::ssize(operands));
+      const auto sizeOperands =
+          std::min<ptrdiff_t>(instruction.attributes.operandCount(), std::ssize(operands));
       needsData |= std::count(operands.end() - sizeOperands, operands.end(), true) > 0;
       needsData |= nested && (random || !effectsOf(instruction.op, instruction.attributes).empty());
       if (infoOf(instruction.op).opClass == OpClass::Staged) followStaged(instruction, operands, any);
@@ -77,8 +79,8 @@ VARPS Function::call(const VARPS& inputs) const {
                                  {"results", program_.outputs.size()},
                                  {"written", writtenInputs_}};
   Types types = resultTypes(inputs);
-  VARPS outputs = outputsOf(
-      makeValue(Op::Call, inputs, attributes, std::move(types), randomOps_ > 0 ? drawKeys(randomOps_) : VARP()));
+  VARPS outputs = outputsOf(makeValue(Op::Call, inputs, attributes, std::move(types),
+                                      randomOps_ > 0 ? drawKeys(randomOps_) : VARP()));
   outputs.resize(program_.outputs.size());
   return outputs;
 }

@@ -21,10 +21,12 @@ VARPS differentiate(const VARPS& in, const Attributes& /*attributes*/) {
   const VARPS xs(in.begin() + 2, in.end());
   for (size_t i = 0; i < xs.size(); ++i) {
     if (outputOf(xs[i]).tracked) continue;
-    fail("grad: variable ", i, " (", xs[i].type(), ") needs no gradient: it is frozen, a constant, or built from those ",
+    fail("grad: variable ", i, " (", xs[i].type(),
+         ") needs no gradient: it is frozen, a constant, or built from those ",
          "or with gradients off; make it a trainable parameter or an input");
   }
-  if (in[1].shape() != in[0].shape()) fail<ShapeError>("grad: the seed is ", in[1].type(), " but the result ", in[0].type());
+  if (in[1].shape() != in[0].shape())
+    fail<ShapeError>("grad: the seed is ", in[1].type(), " but the result ", in[0].type());
   if (in[0].node()->spent) failAlreadyStepped();
   VARPS gradients = backpropagate({currentValue(in[0])}, {currentValue(in[1])}, xs);
   for (size_t i = 0; i < xs.size(); ++i) {
@@ -33,7 +35,9 @@ VARPS differentiate(const VARPS& in, const Attributes& /*attributes*/) {
   return gradients;
 }
 
-VARPS expandCall(const VARPS& operands, const Attributes& attributes) { return functionOf(attributes).expand(operands); }
+VARPS expandCall(const VARPS& operands, const Attributes& attributes) {
+  return functionOf(attributes).expand(operands);
+}
 
 }  // namespace
 
@@ -53,8 +57,8 @@ VARPS trainableParameters(const VARP& y) {
   const VARP value = currentValue(y);
   const Lock lock(LockRank::Graph);
   const Walk walk;
-  const std::vector<NodePtr> nodes =
-      walk.collect({value}, [](Node& node, int index) { return node.output(index).tracked && node.op != Op::Version; });
+  const std::vector<NodePtr> nodes = walk.collect(
+      {value}, [](Node& node, int index) { return node.output(index).tracked && node.op != Op::Version; });
   VARPS parameters;
   const auto note = [&](Node& node) {
     const NodePtr* slot = slotUnder(node);
@@ -69,7 +73,8 @@ VARPS trainableParameters(const VARP& y) {
 }
 
 RuleRows structureRules() {
-  return {{Op::Grad, nullptr, differentiate}, {Op::Call, nullptr, expandCall}, {Op::StopGradient, zeroGradient}};
+  return {
+      {Op::Grad, nullptr, differentiate}, {Op::Call, nullptr, expandCall}, {Op::StopGradient, zeroGradient}};
 }
 
 }  // namespace lz

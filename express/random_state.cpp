@@ -30,7 +30,8 @@ void setRandomState(RandomState state) {
 uint64_t drawRandomKeys(uint64_t count) {
   const Lock lock(LockRank::Random);
   // Hashed, so that neighbouring seeds share no keys.
-  return hashBytes(&current().seed, sizeof(uint64_t)) + std::exchange(current().counter, current().counter + count);
+  return hashBytes(&current().seed, sizeof(uint64_t)) +
+         std::exchange(current().counter, current().counter + count);
 }
 
 }  // namespace lz

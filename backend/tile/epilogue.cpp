@@ -60,15 +60,16 @@ class EpilogueKernel : public Kernel {
 
 }  // namespace
 
-KernelPtr attachEpilogue(KernelPtr& kernel, const Program& program, const Instruction& head, const Instruction& fused,
-                         bool onlyReader, int threads, Instruction& joined) {
+KernelPtr attachEpilogue(KernelPtr& kernel, const Program& program, const Instruction& head,
+                         const Instruction& fused, bool onlyReader, int threads, Instruction& joined) {
   if (fused.op != Op::Fused || dynamic_cast<const BlockKernel*>(kernel.get()) == nullptr) return nullptr;
   const ValueId result = head.outputs[0];
   const Type& type = program.typeOf(result);
   const Program& body = *fused.attributes.program("body");
   const Shape space = spaceOf(body);
-  if (std::count(fused.inputs.begin(), fused.inputs.end(), result) != 1 || fused.inputs.size() > kMostOperands ||
-      type.rank() == 0 || elementCount(space) != type.count() || space.back() % type.shape.back() != 0) {
+  if (std::count(fused.inputs.begin(), fused.inputs.end(), result) != 1 ||
+      fused.inputs.size() > kMostOperands || type.rank() == 0 || elementCount(space) != type.count() ||
+      space.back() % type.shape.back() != 0) {
     return nullptr;
   }
   // A row's reduction needs the whole row, which a block need not hold.

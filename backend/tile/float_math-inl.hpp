@@ -43,10 +43,12 @@ HWY_INLINE V exp(D d, V x) {
   const V n = hn::Round(hn::Mul(x, hn::Set(d, 1.44269504F)));
   // ln(2) in two parts, of which the first times n is exact.
   const V r = hn::NegMulAdd(n, hn::Set(d, 3.19461833e-5F), hn::NegMulAdd(n, hn::Set(d, 0.693115234375F), x));
-  const V power = polynomial(d, r, 1.0F, 1.0F, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F, 1 / 5040.0F);
+  const V power =
+      polynomial(d, r, 1.0F, 1.0F, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F, 1 / 5040.0F);
   const auto scaled = hn::Add(hn::BitCast(di, power), hn::ShiftLeft<23>(hn::ConvertInRangeTo(di, n)));
   // Adding infinity keeps a NaN.
-  const V result = hn::IfThenElse(hn::Le(x, hn::Set(d, 88.72283F)), hn::BitCast(d, scaled), hn::Add(x, hn::Inf(d)));
+  const V result =
+      hn::IfThenElse(hn::Le(x, hn::Set(d, 88.72283F)), hn::BitCast(d, scaled), hn::Add(x, hn::Inf(d)));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87.3365F)), result);
 }
 
@@ -62,7 +64,8 @@ HWY_INLINE V tanh(D d, V x) {
   const V decay = exp(d, hn::Mul(hn::Abs(x), hn::Set(d, -2)));
   const V far = hn::CopySignToAbs(hn::Div(hn::Sub(one, decay), hn::Add(one, decay)), x);
   // Near 0 that difference cancels, and the series takes over.
-  const V near = hn::Mul(x, polynomial(d, hn::Mul(x, x), 1.0F, -1 / 3.0F, 2 / 15.0F, -17 / 315.0F, 62 / 2835.0F));
+  const V near =
+      hn::Mul(x, polynomial(d, hn::Mul(x, x), 1.0F, -1 / 3.0F, 2 / 15.0F, -17 / 315.0F, 62 / 2835.0F));
   return hn::IfThenElse(hn::Lt(hn::Abs(x), hn::Set(d, 0.25F)), near, far);
 }
 
@@ -72,10 +75,12 @@ HWY_INLINE V erf(D d, V x) {
   const V one = hn::Set(d, 1);
   const V square = hn::Mul(x, x);
   const V t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(d, 0.3275911F), one));
-  const V tail = hn::Mul(t, polynomial(d, t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+  const V tail =
+      hn::Mul(t, polynomial(d, t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
   const V far = hn::CopySign(hn::NegMulAdd(tail, exp(d, hn::Neg(square)), one), x);
   const V series = polynomial(d, square, 1.0F, -1 / 3.0F, 1 / 10.0F, -1 / 42.0F, 1 / 216.0F, -1 / 1320.0F);
-  return hn::IfThenElse(hn::Lt(square, hn::Set(d, 0.25F)), hn::Mul(hn::Mul(x, hn::Set(d, 1.128379167F)), series), far);
+  return hn::IfThenElse(hn::Lt(square, hn::Set(d, 0.25F)),
+                        hn::Mul(hn::Mul(x, hn::Set(d, 1.128379167F)), series), far);
 }
 
 }  // namespace lz::HWY_NAMESPACE::math

@@ -66,7 +66,8 @@ void foldRows(const void* tile, int64_t rows, int64_t columns, void* totals) {
   for (int64_t row = 0; row < rows; ++row) {
     const T* values = static_cast<const T*>(tile) + row * columns;
     T& total = static_cast<T*>(totals)[row];
-    auto all = foldVectors<kOp>(values, columns / lanes, lanes, [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); });
+    auto all = foldVectors<kOp>(values, columns / lanes, lanes,
+                                [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); });
     if (left > 0) all = combine<kOp>(all, hn::LoadNOr(identity, d, values + columns - left, left));
     total = hn::GetLane(combine<kOp>(hn::Set(d, total), hn::Set(d, foldLanes<kOp>(all))));
   }
@@ -80,12 +81,14 @@ void foldColumns(const void* tile, int64_t rows, int64_t columns, void* totals) 
   auto* total = static_cast<T*>(totals);
   int64_t i = 0;
   for (; i + lanes <= columns; i += lanes) {
-    const auto all = foldVectors<kOp>(values + i, rows, columns, [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); });
+    const auto all =
+        foldVectors<kOp>(values + i, rows, columns, [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); });
     hn::StoreU(combine<kOp>(hn::LoadU(d, total + i), all), d, total + i);
   }
   if (const auto left = static_cast<size_t>(columns - i); left > 0) {
     const auto load = [&](const T* at) HWY_ATTR { return hn::LoadN(d, at, left); };
-    hn::StoreN(combine<kOp>(load(total + i), foldVectors<kOp>(values + i, rows, columns, load)), d, total + i, left);
+    hn::StoreN(combine<kOp>(load(total + i), foldVectors<kOp>(values + i, rows, columns, load)), d, total + i,
+               left);
   }
 }
 
@@ -119,7 +122,8 @@ FoldKernels findFoldKernels(Op op, DType lane) {
 }
 
 void spreadOverTile(const void* values, int64_t rows, int64_t columns, size_t elementBytes, void* out) {
-  if (elementBytes == 4) return tile::spread(static_cast<const float*>(values), rows, columns, static_cast<float*>(out));
+  if (elementBytes == 4)
+    return tile::spread(static_cast<const float*>(values), rows, columns, static_cast<float*>(out));
   tile::spread(static_cast<const uint64_t*>(values), rows, columns, static_cast<uint64_t*>(out));
 }
 

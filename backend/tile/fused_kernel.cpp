@@ -25,13 +25,16 @@ Split splitOf(const TileProgram& program, int threads) {
 
   // Totals of their own cost each thread as much as a short reduction does, so there they keep apart instead.
   const auto allKeep = [&](size_t axis) {
-    return std::all_of(program.reductions.begin(), program.reductions.end(), [&](const TileReduction& reduction) {
-      return !reduction.cascades && (threads == 1 || (reduction.strides[axis] != 0 && program.count / reduction.count < 64));
-    });
+    return std::all_of(
+        program.reductions.begin(), program.reductions.end(), [&](const TileReduction& reduction) {
+          return !reduction.cascades &&
+                 (threads == 1 || (reduction.strides[axis] != 0 && program.count / reduction.count < 64));
+        });
   };
   if (!program.reductions.empty() && program.space.size() > 1) {
     if (allKeep(0) && program.space[0] >= threads) return {threads, false, rows / program.space[0], true};
-    if (allKeep(program.space.size() - 1) && !program.needsWholeRows) return {threads, true, kPeriodUnit, true};
+    if (allKeep(program.space.size() - 1) && !program.needsWholeRows)
+      return {threads, true, kPeriodUnit, true};
   }
   const bool rowsSplitEvenly = rows % threads == 0 || rows >= int64_t{8} * threads;
   return rowsSplitEvenly || program.needsWholeRows ? Split{threads} : byColumns;
@@ -50,13 +53,16 @@ class FusedKernel : public Kernel {
     parallelFor(split_.threads, ceilDivide(length, split_.unit), [&](int thread, Range share) {
       const int64_t first = share.begin * split_.unit;
       const int64_t size = std::min(share.end * split_.unit, length) - first;
-      runner_.runBlock(buffers, thread, split_.byColumns ? Block{0, rows, first, size} : Block{first, size, 0, columns});
+      runner_.runBlock(buffers, thread,
+                       split_.byColumns ? Block{0, rows, first, size} : Block{first, size, 0, columns});
     });
     runner_.end(buffers);
   }
 
   size_t scratchBytes() const override { return runner_.scratchBytes(); }
-  bool canOverwrite(int output, int input) const override { return runner_.program().canOverwrite(output, input); }
+  bool canOverwrite(int output, int input) const override {
+    return runner_.program().canOverwrite(output, input);
+  }
   size_t footprintBytes() const override { return runner_.footprintBytes(); }
 
  private:
@@ -78,7 +84,8 @@ class EmptyReduction : public Kernel {
 
   void run(const Buffers& buffers) const override {
     const size_t size = identity_.bytes();
-    for (int64_t i = 0; i < count_; ++i) std::memcpy(buffers.output<std::byte>() + i * size, identity_.data(), size);
+    for (int64_t i = 0; i < count_; ++i)
+      std::memcpy(buffers.output<std::byte>() + i * size, identity_.data(), size);
   }
 
  private:
@@ -98,7 +105,8 @@ class EmptyReduction : public Kernel {
 
 KernelRows tileKernels() {
   constexpr auto kEmpty = makeKernelOf<EmptyReduction>;
-  return {{Op::Fused, makeFused}, {Op::Sum, kEmpty}, {Op::Prod, kEmpty}, {Op::Max, kEmpty}, {Op::Min, kEmpty}};
+  return {
+      {Op::Fused, makeFused}, {Op::Sum, kEmpty}, {Op::Prod, kEmpty}, {Op::Max, kEmpty}, {Op::Min, kEmpty}};
 }
 
 }  // namespace lz

@@ -52,13 +52,14 @@ void map(const MapArguments& arguments) {
   }
   for (int64_t offset = 0; i + offset < count; offset += lanes) {
     const auto left = static_cast<size_t>(count - i - offset);
-    hn::StoreN(compute(offset, [&](const T* at) HWY_ATTR { return hn::LoadN(d, at, left); }), d, result + i + offset, left);
+    hn::StoreN(compute(offset, [&](const T* at) HWY_ATTR { return hn::LoadN(d, at, left); }), d,
+               result + i + offset, left);
   }
 }
 
 // The loop for an expression in the vectors a, b and c.
-#define LZ_MAP(arity, ...)                                                                                  \
-  map<T, arity,                                                                                             \
+#define LZ_MAP(arity, ...)                                                                                 \
+  map<T, arity,                                                                                            \
       [](V a, [[maybe_unused]] V b, [[maybe_unused]] V c, [[maybe_unused]] V low, [[maybe_unused]] V high) \
           HWY_ATTR { return __VA_ARGS__; }>
 // The loop for an expression in the scalars x and y.

@@ -19,13 +19,15 @@ using Kind = TileStep::Kind;
 
 /// Whether the result of an op on a narrow dtype fits it without rounding or wrapping.
 bool staysInRange(Op op) {
-  constexpr std::array kExact = {Op::Expand,  Op::Where,   Op::Gate,       Op::Maximum,   Op::Minimum,
-                                 Op::Max,     Op::Min,     Op::BitwiseAnd, Op::BitwiseOr, Op::BitwiseXor,
-                                 Op::Equal,   Op::Less,    Op::NotEqual,   Op::LessEqual, Op::Sign};
+  constexpr std::array kExact = {Op::Expand, Op::Where, Op::Gate,       Op::Maximum,   Op::Minimum,
+                                 Op::Max,    Op::Min,   Op::BitwiseAnd, Op::BitwiseOr, Op::BitwiseXor,
+                                 Op::Equal,  Op::Less,  Op::NotEqual,   Op::LessEqual, Op::Sign};
   return std::find(kExact.begin(), kExact.end(), op) != kExact.end();
 }
 
-int64_t costOf(Op op) { return op >= Op::Sqrt && op <= Op::Sigmoid ? 12 : op >= Op::Divide && op <= Op::Atan2 ? 6 : 1; }
+int64_t costOf(Op op) {
+  return op >= Op::Sqrt && op <= Op::Sigmoid ? 12 : op >= Op::Divide && op <= Op::Atan2 ? 6 : 1;
+}
 
 class Builder {
  public:
@@ -76,7 +78,8 @@ class Builder {
   Ints stridesIn(ValueId id) const {
     const Shape shape = shapeOf(id);
     Ints strides = stridesOf(shape);
-    for (size_t axis = 0; axis < shape.size(); ++axis) strides[axis] *= shape[axis] == program_.space[axis] ? 1 : 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      strides[axis] *= shape[axis] == program_.space[axis] ? 1 : 0;
     return strides;
   }
 
@@ -177,15 +180,16 @@ class Builder {
     const int64_t length = program_.count / count;
     if (shapeOf(result).back() == 1 && length == program_.columns() && length <= kLongestFusedRow) {
       program_.needsWholeRows = true;
-      return define(instruction, emit({.kind = Kind::FoldRows, .op = instruction.op, .fold = fold}, operand, lane, true));
+      return define(instruction,
+                    emit({.kind = Kind::FoldRows, .op = instruction.op, .fold = fold}, operand, lane, true));
     }
     const auto output = std::find(body_.outputs.begin(), body_.outputs.end(), result) - body_.outputs.begin();
     const bool cascades = instruction.op == Op::Sum && lane == DType::Float32 && length > kLongestPlainSum;
     program_.steps.push_back({.kind = Kind::Accumulate,
                               .result = static_cast<int>(program_.reductions.size()),
                               .operands = {operand.slot, operand.slot, operand.slot}});
-    program_.reductions.push_back(
-        {static_cast<int>(output), instruction.op, stridesIn(result), count, dtypeOf(result), lane, fold, cascades});
+    program_.reductions.push_back({static_cast<int>(output), instruction.op, stridesIn(result), count,
+                                   dtypeOf(result), lane, fold, cascades});
   }
 
   void assignRegisters() {
@@ -234,15 +238,16 @@ class Builder {
 }  // namespace
 
 Shape spaceOf(const Program& body) {
-  return std::max_element(body.values.begin(), body.values.end(), [](const Value& a, const Value& b) {
-           return a.type.count() < b.type.count();
-         })->type.shape;
+  return std::max_element(body.values.begin(), body.values.end(),
+                          [](const Value& a, const Value& b) { return a.type.count() < b.type.count(); })
+      ->type.shape;
 }
 
 TileProgram::TileProgram(const Program& body, int64_t columns) { Builder(*this, body, columns).build(); }
 
 bool TileProgram::canOverwrite(int output, int input) const {
-  const auto store = std::find_if(stores.begin(), stores.end(), [&](const TileTransfer& at) { return at.operand == output; });
+  const auto store = std::find_if(stores.begin(), stores.end(),
+                                  [&](const TileTransfer& at) { return at.operand == output; });
   if (store == stores.end() || store->perRow) return false;
   const auto write = std::find_if(steps.begin(), steps.end(), [&](const TileStep& step) {
     return step.kind != Kind::Accumulate && step.result == store->slot;

@@ -43,8 +43,8 @@ void fillIdentity(Op op, DType lane, void* totals, int64_t count) {
   });
 }
 
-void copyRows(const TileTransfer& transfer, const std::byte* from, size_t fromStride, std::byte* to, size_t toStride,
-              int64_t rows, int64_t columns) {
+void copyRows(const TileTransfer& transfer, const std::byte* from, size_t fromStride, std::byte* to,
+              size_t toStride, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, from += fromStride, to += toStride) {
     if (transfer.dtype == transfer.lane) {
       std::memcpy(to, from, columns * byteSize(transfer.lane));
@@ -108,7 +108,10 @@ struct TileRunner::Tile {
 };
 
 TileRunner::TileRunner(TileProgram program, int threads, bool sharedTotals)
-    : program_(std::move(program)), threads_(threads), sharedTotals_(sharedTotals), threadBytes_(program_.registerBytes) {
+    : program_(std::move(program)),
+      threads_(threads),
+      sharedTotals_(sharedTotals),
+      threadBytes_(program_.registerBytes) {
   const auto reserve = [&](size_t bytes) {
     return std::exchange(threadBytes_, threadBytes_ + roundUp(static_cast<int64_t>(bytes), kAlignment));
   };
@@ -117,7 +120,8 @@ TileRunner::TileRunner(TileProgram program, int threads, bool sharedTotals)
   for (const TileReduction& reduction : program_.reductions) {
     const bool inOutput = sharedTotals_ && reduction.dtype == reduction.lane;
     totals_.push_back({reserve(inOutput ? 0 : reduction.count * byteSize(reduction.lane)),
-                       reserve(reduction.cascades ? reduction.count * sizeof(double) : 0), reserve(sizeof(int64_t))});
+                       reserve(reduction.cascades ? reduction.count * sizeof(double) : 0),
+                       reserve(sizeof(int64_t))});
   }
 }
 
@@ -166,7 +170,8 @@ void TileRunner::runBlock(const Buffers& buffers, int thread, const Block& block
       runTile(buffers, scratch, tile);
     }
     int64_t carry = tile.rows;
-    for (size_t axis = last; axis-- > 0 && (tile.index[axis] += carry) == space[axis]; carry = 1) tile.index[axis] = 0;
+    for (size_t axis = last; axis-- > 0 && (tile.index[axis] += carry) == space[axis]; carry = 1)
+      tile.index[axis] = 0;
   }
 }
 
@@ -182,8 +187,9 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
   for (const TileTransfer& store : program_.stores) {
     const Window window = tile.windowOf(store.strides, store.perRow);
     const bool direct = window.isDense() && store.dtype == store.lane;
-    slots[store.slot].data = direct ? buffers.output<std::byte>(store.operand) + window.offset * byteSize(store.dtype)
-                                    : scratch + program_.registerOffsets[store.slot];
+    slots[store.slot].data =
+        direct ? buffers.output<std::byte>(store.operand) + window.offset * byteSize(store.dtype)
+               : scratch + program_.registerOffsets[store.slot];
     storesLater |= !direct;
   }
 
@@ -211,8 +217,9 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
     const Window window = tile.windowOf(store.strides, store.perRow);
     const int64_t rows = window.isDense() ? 1 : window.rows;
     const size_t size = byteSize(store.dtype);
-    copyRows(store, buffer, window.columns * byteSize(store.lane), buffers.output<std::byte>(store.operand) + window.offset * size,
-             window.rowStride * size, rows, window.rows * window.columns / rows);
+    copyRows(store, buffer, window.columns * byteSize(store.lane),
+             buffers.output<std::byte>(store.operand) + window.offset * size, window.rowStride * size, rows,
+             window.rows * window.columns / rows);
   }
 }
 
@@ -231,7 +238,8 @@ void TileRunner::accumulate(const Buffers& buffers, std::byte* scratch, const Ti
     reduction.fold.columns(values, tile.rows, tile.columns, totals);
   } else {
     for (int64_t row = 0; row < tile.rows; ++row) {
-      reduction.fold.columns(values + row * tile.columns * size, 1, tile.columns, totals + row * window.rowStride * size);
+      reduction.fold.columns(values + row * tile.columns * size, 1, tile.columns,
+                             totals + row * window.rowStride * size);
     }
   }
   if (!reduction.cascades) return;
@@ -253,7 +261,8 @@ void TileRunner::end(const Buffers& buffers) const {
       if (reduction.cascades) moveToWide(at<float>(partial, 0), wide, reduction.count);
       if (thread == 0) continue;
       if (reduction.cascades) {
-        std::transform(wide, wide + reduction.count, at<double>(scratch, totals_[i].wide), wide, std::plus<>());
+        std::transform(wide, wide + reduction.count, at<double>(scratch, totals_[i].wide), wide,
+                       std::plus<>());
       } else {
         reduction.fold.columns(partial, 1, reduction.count, total);
       }

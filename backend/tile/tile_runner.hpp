@@ -29,7 +29,8 @@ class TileRunner {
   };
 
   void runTile(const Buffers& buffers, std::byte* scratch, const Tile& tile) const;
-  void accumulate(const Buffers& buffers, std::byte* scratch, const Tile& tile, int index, const std::byte* values) const;
+  void accumulate(const Buffers& buffers, std::byte* scratch, const Tile& tile, int index,
+                  const std::byte* values) const;
   std::byte* partialOf(const Buffers& buffers, std::byte* scratch, int index) const;
 
   TileProgram program_;

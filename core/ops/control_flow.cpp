@@ -31,7 +31,8 @@ Types resultsOf(const Program& program, const Types& arguments) {
     });
     operands.resize(operands.size() - instruction.attributes.operandCount());
     Types results = inferTypes(instruction.op, attributes, operands);
-    if (results.size() != instruction.outputs.size()) fail(infoOf(instruction.op).name, " gives ", results.size(), " results");
+    if (results.size() != instruction.outputs.size())
+      fail(infoOf(instruction.op).name, " gives ", results.size(), " results");
     for (size_t i = 0; i < results.size(); ++i) types[instruction.outputs[i]] = std::move(results[i]);
   }
   Types results;
@@ -70,7 +71,8 @@ Types ifTypes(const Signature& in) {
   }
   Types& types = branches.front();
   const Types& others = branches.back();
-  if (types.size() != others.size()) fail("the branches give ", types.size(), " and ", others.size(), " results");
+  if (types.size() != others.size())
+    fail("the branches give ", types.size(), " and ", others.size(), " results");
   for (size_t i = 0; i < types.size(); ++i) types[i] = eitherOf(types[i], others[i], "the branches' results");
   return types;
 }
@@ -119,8 +121,8 @@ Types scanTypes(const Signature& in) {
   for (size_t i = carried; i < carried + sequences; ++i) {
     Shape& shape = arguments[i].shape;
     if (shape.empty() || !mayEqual(shape[0], steps)) {
-      fail<ShapeError>("the sequences must share their first dimension, but have the shapes ", in[carried].shape,
-                       " and ", shape);
+      fail<ShapeError>("the sequences must share their first dimension, but have the shapes ",
+                       in[carried].shape, " and ", shape);
     }
     steps = std::max(steps, shape[0]);
     shape.erase(shape.begin());

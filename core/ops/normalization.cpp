@@ -45,7 +45,8 @@ Types groupNormTypes(const Signature& in) {
   requireChannels(in[0]);
   const int64_t groups = in.attributes.integer("groups");
   if (groups <= 0 || (in[0].shape[1] != kFree && in[0].shape[1] % groups != 0)) {
-    fail<ShapeError>("the ", in[0].shape[1], " channels of ", in[0].shape, " do not form ", groups, " groups");
+    fail<ShapeError>("the ", in[0].shape[1], " channels of ", in[0].shape, " do not form ", groups,
+                     " groups");
   }
   return {in[0]};
 }

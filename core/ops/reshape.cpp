@@ -30,7 +30,8 @@ Types reshapeTypes(const Signature& in) {
     *rest = count / others;
   }
   if (elementCount(shape) != count) {
-    fail<ShapeError>("the ", count, " elements of the shape ", in[0].shape, " do not fill ", listText(wanted));
+    fail<ShapeError>("the ", count, " elements of the shape ", in[0].shape, " do not fill ",
+                     listText(wanted));
   }
   return {{in[0].dtype, shape}};
 }

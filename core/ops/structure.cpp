@@ -34,7 +34,8 @@ Types customGradientTypes(const Signature& in) {
 std::vector<Effect> callEffects(const Attributes& attributes) {
   std::vector<Effect> effects;
   auto output = static_cast<int>(attributes.integer("results"));
-  for (const int64_t input : attributes.ints("written")) effects.push_back({static_cast<int>(input), output++});
+  for (const int64_t input : attributes.ints("written"))
+    effects.push_back({static_cast<int>(input), output++});
   return effects;
 }
 

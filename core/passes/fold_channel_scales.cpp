@@ -16,7 +16,10 @@ struct Shifted {
 class Folder {
  public:
   explicit Folder(Program& program)
-      : program_(program), rewriter_(program), uses_(useCountsOf(program)), stable_(stableValuesOf(program)) {}
+      : program_(program),
+        rewriter_(program),
+        uses_(useCountsOf(program)),
+        stable_(stableValuesOf(program)) {}
 
   void run() {
     rewriter_.run([&](const Instruction& instruction) {

@@ -24,8 +24,9 @@ Program foldConstants(Program program, const Evaluator& evaluate) {
     const auto& [op, attributes, inputs, outputs, precision, partOf] = instruction;
     folded.push_back(op != Op::Pause && op != Op::CustomKernel && op != Op::Expand &&
                      std::all_of(inputs.begin(), inputs.end(), [&](ValueId id) { return known[id]; }) &&
-                     std::all_of(outputs.begin(), outputs.end(),
-                                 [&](ValueId id) { return program.typeOf(id).bytes() <= kLargestFoldedBytes; }));
+                     std::all_of(outputs.begin(), outputs.end(), [&](ValueId id) {
+                       return program.typeOf(id).bytes() <= kLargestFoldedBytes;
+                     }));
     if (!folded.back()) {
       std::for_each(inputs.begin(), inputs.end(), want);
     } else if (op == Op::Reshape && program.values[inputs[0]].constant) {

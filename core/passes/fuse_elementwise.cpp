@@ -17,9 +17,10 @@ constexpr size_t kMostOpenGroups = 16;
 constexpr size_t kMostRecomputedOps = 6;
 
 bool isCheap(Op op) {
-  constexpr std::array kCheap = {Op::Add,   Op::Subtract, Op::Multiply, Op::MulAdd,    Op::Negative, Op::Clamp,
-                                 Op::Gate,  Op::Where,    Op::Expand,   Op::Cast,      Op::Abs,      Op::Maximum,
-                                 Op::Minimum, Op::Less,   Op::Equal,    Op::LessEqual, Op::NotEqual};
+  constexpr std::array kCheap = {Op::Add,       Op::Subtract, Op::Multiply, Op::MulAdd, Op::Negative,
+                                 Op::Clamp,     Op::Gate,     Op::Where,    Op::Expand, Op::Cast,
+                                 Op::Abs,       Op::Maximum,  Op::Minimum,  Op::Less,   Op::Equal,
+                                 Op::LessEqual, Op::NotEqual};
   return std::find(kCheap.begin(), kCheap.end(), op) != kCheap.end();
 }
 
@@ -63,7 +64,8 @@ class Fuser {
 
   bool isFusible(const Instruction& instruction) const {
     const OpClass opClass = infoOf(instruction.op).opClass;
-    return (opClass == OpClass::Elementwise || opClass == OpClass::Reduction) && spaceOf(instruction).count() > 0;
+    return (opClass == OpClass::Elementwise || opClass == OpClass::Reduction) &&
+           spaceOf(instruction).count() > 0;
   }
 
   void findStoredValues() {
@@ -79,7 +81,9 @@ class Fuser {
     for (const Update& update : program_.updates) stored_[memoryOf_[update.value]] = true;
   }
 
-  bool isOpen(const FusionGroup* group) const { return std::find(open_.begin(), open_.end(), group) != open_.end(); }
+  bool isOpen(const FusionGroup* group) const {
+    return std::find(open_.begin(), open_.end(), group) != open_.end();
+  }
 
   void close(FusionGroup* group) {
     if (std::erase(open_, group) > 0) sequence_.emplace_back(group);
@@ -243,7 +247,8 @@ class Fuser {
   int recompute(FusionGroup& group, const FusionGroup& home, int index) {
     GroupItem item = home.items[index];
     if (const int present = group.find(item.value, item.pattern); present >= 0) return present;
-    if (!isWorthRecomputing(item)) return group.add({.value = item.value, .dtype = item.dtype, .pattern = item.pattern});
+    if (!isWorthRecomputing(item))
+      return group.add({.value = item.value, .dtype = item.dtype, .pattern = item.pattern});
     for (int& operand : item.operands) operand = recompute(group, home, operand);
     item.isCopy = true;
     return group.add(std::move(item));

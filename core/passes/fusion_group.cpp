@@ -62,12 +62,14 @@ int64_t rowLengthOf(const Pattern& pattern) {
 }
 
 bool Cuts::add(const Pattern& pattern) {
-  return std::all_of(pattern.begin(), pattern.end(),
-                     [&](const auto& span) { return addCut(*this, span.first) && addCut(*this, span.second); });
+  return std::all_of(pattern.begin(), pattern.end(), [&](const auto& span) {
+    return addCut(*this, span.first) && addCut(*this, span.second);
+  });
 }
 
 bool Cuts::add(const Cuts& other) {
-  return std::all_of(other.strides.begin(), other.strides.end(), [&](int64_t cut) { return addCut(*this, cut); }) &&
+  return std::all_of(other.strides.begin(), other.strides.end(),
+                     [&](int64_t cut) { return addCut(*this, cut); }) &&
          (other.rowLength == 0 || useRows(other.rowLength));
 }
 
@@ -100,7 +102,9 @@ void FusionGroup::absorb(FusionGroup& other) {
 }
 
 Instruction FusionGroup::toInstruction(const std::vector<bool>& needed) const {
-  const auto isStored = [&](const GroupItem& item) { return !item.isLoad() && !item.isCopy && needed[item.value]; };
+  const auto isStored = [&](const GroupItem& item) {
+    return !item.isLoad() && !item.isCopy && needed[item.value];
+  };
   std::vector<bool> live(items.size());
   Cuts liveCuts{.strides = {count}};
   for (size_t i = items.size(); i-- > 0;) {

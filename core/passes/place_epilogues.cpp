@@ -12,7 +12,8 @@ Program placeEpilogues(Program program) {
 
   std::vector<Instruction>& list = program.instructions;
   for (size_t head = list.size(); head-- > 0;) {
-    if (list[head].op != Op::MatMul && list[head].op != Op::Conv && list[head].op != Op::ConvInputGradient) continue;
+    if (list[head].op != Op::MatMul && list[head].op != Op::Conv && list[head].op != Op::ConvInputGradient)
+      continue;
     const ValueId result = list[head].outputs[0];
     for (size_t next = head + 1; next < std::min(list.size(), head + kFarthestMove); ++next) {
       const Instruction& other = list[next];
@@ -23,7 +24,8 @@ Program placeEpilogues(Program program) {
         break;
       }
       // An update may overwrite what the contraction reads.
-      if (std::any_of(other.outputs.begin(), other.outputs.end(), [&](ValueId id) { return isUpdate[id]; })) break;
+      if (std::any_of(other.outputs.begin(), other.outputs.end(), [&](ValueId id) { return isUpdate[id]; }))
+        break;
     }
   }
   return program;

@@ -141,7 +141,8 @@ class Propagator {
   void define(ValueId& output, const Shape& shape, const Ints& order) {
     const ValueId original = output;
     Ints strides = stridesIn(shape, order);
-    if (shape != program_.typeOf(original).shape) strides = *reshapedStrides(shape, strides, shapeOf(original));
+    if (shape != program_.typeOf(original).shape)
+      strides = *reshapedStrides(shape, strides, shapeOf(original));
     output = program_.addValue({{program_.typeOf(original).dtype, permuted(shape, order)}});
     placements_[original].push_back({output, std::move(strides)});
   }
@@ -200,7 +201,8 @@ class Propagator {
         placements_[output].push_back({placement.buffer, std::move(*strides)});
       }
     }
-    if (placements_[output].empty()) placements_[output].push_back({rowMajor(input), stridesOf(shapeOf(output))});
+    if (placements_[output].empty())
+      placements_[output].push_back({rowMajor(input), stridesOf(shapeOf(output))});
   }
 
   void elementwise(Instruction& instruction) {
@@ -223,7 +225,8 @@ class Propagator {
   void alongAxes(Instruction& instruction) {
     const int rank = rankOf(instruction.outputs[0]);
     const Ints order = commonOrder(instruction.inputs, rank, [&](ValueId id) { return rankOf(id) == rank; });
-    for (ValueId& input : instruction.inputs) input = rankOf(input) == rank ? inOrder(input, order) : rowMajor(input);
+    for (ValueId& input : instruction.inputs)
+      input = rankOf(input) == rank ? inOrder(input, order) : rowMajor(input);
     for (ValueId& output : instruction.outputs) define(output, shapeOf(output), order);
     if (order == allAxes(rank)) return;
     Attributes& attributes = instruction.attributes;
@@ -232,7 +235,8 @@ class Propagator {
       attributes = attributes.with({"axis", position[normalizeAxis(attributes.integer("axis"), rank)]});
     }
     if (attributes.has("axes")) {
-      attributes = attributes.with({"axes", permuted(position, normalizeAxes(attributes.ints("axes"), rank))});
+      attributes =
+          attributes.with({"axes", permuted(position, normalizeAxes(attributes.ints("axes"), rank))});
     }
   }
 
@@ -255,7 +259,8 @@ class Propagator {
   void absorbTransposition(Instruction& matmul, size_t operand, Ints& order) {
     Ints swapped = order;
     std::swap(swapped[order.size() - 2], swapped.back());
-    if (find(matmul.inputs[operand], order) != nullptr || find(matmul.inputs[operand], swapped) == nullptr) return;
+    if (find(matmul.inputs[operand], order) != nullptr || find(matmul.inputs[operand], swapped) == nullptr)
+      return;
     const std::string_view flag = operand == 0 ? "transpose_a" : "transpose_b";
     matmul.attributes = matmul.attributes.with({flag, !matmul.attributes.flag(flag)});
     order = swapped;

@@ -31,7 +31,8 @@ Program scheduleUpdates(Program program, size_t firstUpdate) {
   for (int i = first; i < count; ++i) {
     position[i] = pause;
     for (const ValueId input : program.instructions[i].inputs) {
-      position[i] = std::max(position[i], producers[input] >= 0 ? position[producers[input]] : lastRead[input]);
+      position[i] =
+          std::max(position[i], producers[input] >= 0 ? position[producers[input]] : lastRead[input]);
     }
   }
   // ...then as late as its uses allow, so that all the arithmetic of one update stands together.
@@ -39,7 +40,8 @@ Program scheduleUpdates(Program program, size_t firstUpdate) {
   for (int i = count - 1; i >= first; --i) {
     if (neededAt[i] < count) position[i] = neededAt[i];
     for (const ValueId input : program.instructions[i].inputs) {
-      if (producers[input] >= first) neededAt[producers[input]] = std::min(neededAt[producers[input]], position[i]);
+      if (producers[input] >= first)
+        neededAt[producers[input]] = std::min(neededAt[producers[input]], position[i]);
     }
   }
 

@@ -8,7 +8,8 @@ namespace {
 
 class Simplifier {
  public:
-  explicit Simplifier(Program& program) : program_(program), rewriter_(program), uses_(useCountsOf(program)) {}
+  explicit Simplifier(Program& program)
+      : program_(program), rewriter_(program), uses_(useCountsOf(program)) {}
 
   void run() {
     rewriter_.run([&](Instruction& instruction) {
@@ -63,7 +64,7 @@ class Simplifier {
     // (AB)' = B'A' spares a weight's gradient its transposition.
     const Attributes flags = product->attributes;
     product->attributes = flags.with({"transpose_a", !flags.flag("transpose_b")})
-                             .with({"transpose_b", !flags.flag("transpose_a")});
+                              .with({"transpose_b", !flags.flag("transpose_a")});
     std::swap(product->inputs[0], product->inputs[1]);
     program_.values[source].type = program_.typeOf(instruction.outputs[0]);
     uses_[source] = uses_[instruction.outputs[0]];

@@ -28,14 +28,16 @@ Capture::Capture(const VARPS& roots, Purpose purpose) : purpose_(purpose) {
     return purpose == Purpose::Step;
   });
   firstIds_.reserve(nodes_.size());
-  for (const NodePtr& node : nodes_) firstIds_.push_back(std::exchange(firstLeafId_, firstLeafId_ + node->outputCount));
+  for (const NodePtr& node : nodes_)
+    firstIds_.push_back(std::exchange(firstLeafId_, firstLeafId_ + node->outputCount));
 
   thread_local Hasher hasher;
   hasher.clear();
   std::vector<int> holdsInside(firstLeafId_);
   for (const NodePtr& node : nodes_) {
-    hasher.add(node->op, node->attributes.hash(), node->inputs.size() << 16U | static_cast<size_t>(node->precision) << 1U |
-                                                      static_cast<size_t>(node->isTracked()));
+    hasher.add(node->op, node->attributes.hash(),
+               node->inputs.size() << 16U | static_cast<size_t>(node->precision) << 1U |
+                   static_cast<size_t>(node->isTracked()));
     for (const Edge& edge : node->inputs) {
       const ValueId id = idOf(walk, *edge.node, edge.index, edge.node, hasher);
       operands_.push_back(id);
@@ -92,7 +94,11 @@ Program Capture::toProgram() const {
   for (size_t i = 0; i < nodes_.size(); ++i) {
     Node& node = *nodes_[i];
     const ValueId* operands = operands_.data();
-    Instruction instruction{node.op, node.attributes, {operands + (i == 0 ? 0 : operandEnds_[i - 1]), operands + operandEnds_[i]}, {}, node.precision};
+    Instruction instruction{node.op,
+                            node.attributes,
+                            {operands + (i == 0 ? 0 : operandEnds_[i - 1]), operands + operandEnds_[i]},
+                            {},
+                            node.precision};
     for (int index = 0; index < node.outputCount; ++index) {
       instruction.outputs.push_back(program.addValue({node.output(index).type}));
     }

@@ -46,7 +46,8 @@ class Capture {
   Tensor firstResult() const { return results_[0].node->output(results_[0].index).value; }
   /// Stores the results of that program in the graph, which lets go of what it no longer needs.
   void commit(const std::vector<Tensor>& results) const;
-  /// After `commit`: cuts from the graph each result through which a gradient went to one of `trained` leaves.
+  /// After `commit`: cuts from the graph each result through which a gradient went to one of `trained`
+  /// leaves.
   void spend(const std::vector<bool>& trained) const;
   /// Stops keeping the last node alive, so that it can own this capture. `restore` takes it again.
   void disownRoot() { nodes_.back().reset(); }

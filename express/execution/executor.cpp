@@ -15,7 +15,8 @@ CachedPlanPtr Executor::State::planFor(const Digest& structure, int threadCount,
                                        FunctionRef<Program(CachedPlan&)> describe) {
   // A NaN can be traced to one op only while ops are not fused.
   const PlanOptions options{threadCount, optimize && !observers().checksForNan};
-  const Digest key{structure.low + static_cast<uint64_t>(threadCount), structure.high + (options.optimize ? 1 : 0)};
+  const Digest key{structure.low + static_cast<uint64_t>(threadCount),
+                   structure.high + (options.optimize ? 1 : 0)};
   Lock lock(LockRank::Plans);
   if (const auto found = byKey.find(key); found != byKey.end()) {
     ++statistics.planCacheHits;

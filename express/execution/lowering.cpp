@@ -58,7 +58,8 @@ Program inlineAll(Program program, Decompositions& known) {
       if (outer.op != Op::Call) instruction.partOf = outer.op;
       program.instructions.push_back(std::move(instruction));
     }
-    for (size_t i = 0; i < outer.outputs.size(); ++i) rewriter.replace(outer.outputs[i], idOf(body.outputs[i]));
+    for (size_t i = 0; i < outer.outputs.size(); ++i)
+      rewriter.replace(outer.outputs[i], idOf(body.outputs[i]));
     return false;
   });
   return program;

@@ -29,7 +29,8 @@ std::vector<Tensor> compute(const VARPS& roots) {
   const bool stepMayFollow = !capture.nodes().empty() && mayBeALoss(roots, capture);
 
   const TeamLease team(state.threads, TeamLease::IfBusy::RunAlone);
-  const CachedPlanPtr readPlan = state.planFor(capture.key(), team.threads(), [&](CachedPlan&) { return capture.toProgram(); });
+  const CachedPlanPtr readPlan =
+      state.planFor(capture.key(), team.threads(), [&](CachedPlan&) { return capture.toProgram(); });
   CachedPlanPtr stepPlan;
   if (stepMayFollow) {
     const Lock lock(LockRank::Plans);

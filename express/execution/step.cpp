@@ -65,7 +65,8 @@ class Step {
 
     const bool resumes = forward_->pausedRun && forward_->stepPlan == entry;
     if (!resumes) forward_->pausedRun.reset();
-    const std::unique_ptr<Run> run = resumes ? std::move(forward_->pausedRun) : std::make_unique<Run>(entry->plan);
+    const std::unique_ptr<Run> run =
+        resumes ? std::move(forward_->pausedRun) : std::make_unique<Run>(entry->plan);
     runForward(*run, resumes);
     forward_->capture.spend(entry->trainedLeaves);
     forward_.reset();

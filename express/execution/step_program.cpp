@@ -23,7 +23,8 @@ VARPS rebuild(const Capture& forward, const Program& program, const VARPS& input
     Types types;
     for (const ValueId id : instruction.inputs) operands.push_back(variables[id]);
     for (const ValueId id : instruction.outputs) types.push_back(program.typeOf(id));
-    const NodePtr node = makeNode(instruction.op, Role::Value, operands, instruction.attributes, std::move(types));
+    const NodePtr node =
+        makeNode(instruction.op, Role::Value, operands, instruction.attributes, std::move(types));
     node->precision = instruction.precision;
     for (int index = 0; index < node->outputCount; ++index) {
       node->output(index).tracked = forward.nodes()[i]->output(index).tracked;
@@ -35,10 +36,13 @@ VARPS rebuild(const Capture& forward, const Program& program, const VARPS& input
   return outputs;
 }
 
-VARP pauseAfter(const VARPS& results) { return {makeNode(Op::Pause, Role::Value, results, {}, {{DType::Bool, {0}}}), 0}; }
+VARP pauseAfter(const VARPS& results) {
+  return {makeNode(Op::Pause, Role::Value, results, {}, {{DType::Bool, {0}}}), 0};
+}
 
 std::vector<TargetUpdate> differentiate(const VARP& loss, const VARPS& inputs, const Capture& forward,
-                                        const StepRequest& request, const StepLayout& layout, CachedPlan& entry) {
+                                        const StepRequest& request, const StepLayout& layout,
+                                        CachedPlan& entry) {
   VARPS xs;
   for (const StepLayout::Target& target : layout.targets) {
     for (const int version : target.versions) xs.push_back(inputs[version]);
@@ -59,7 +63,8 @@ std::vector<TargetUpdate> differentiate(const VARP& loss, const VARPS& inputs, c
   for (const StepLayout::Target& target : layout.targets) {
     TargetUpdate update{.index = target.index, .parameter = inputs[target.inputs[0]]};
     for (const int version : target.versions) {
-      if (*gradient) update.gradient = update.gradient ? apply(Op::Add, {update.gradient, *gradient}) : *gradient;
+      if (*gradient)
+        update.gradient = update.gradient ? apply(Op::Add, {update.gradient, *gradient}) : *gradient;
       entry.trainedLeaves[version] = !!*gradient++;
     }
     if (!update.gradient && !request.targets[target.index].always) continue;
@@ -78,7 +83,8 @@ std::vector<TargetUpdate> differentiate(const VARP& loss, const VARPS& inputs, c
 
 }  // namespace
 
-Program stepProgram(const Capture& forward, const StepRequest& request, const StepLayout& layout, CachedPlan& entry) {
+Program stepProgram(const Capture& forward, const StepRequest& request, const StepLayout& layout,
+                    CachedPlan& entry) {
   const BuildAs scope(Precision::Float32, nullptr);
   const Program forwardProgram = forward.toProgram();
   VARPS inputs;

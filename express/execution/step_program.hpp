@@ -21,6 +21,7 @@ struct StepLayout {
 };
 
 /// The forward pass, a pause, the backward pass and the updates. Fills in who takes part in `entry`.
-Program stepProgram(const Capture& forward, const StepRequest& request, const StepLayout& layout, CachedPlan& entry);
+Program stepProgram(const Capture& forward, const StepRequest& request, const StepLayout& layout,
+                    CachedPlan& entry);
 
 }  // namespace lz

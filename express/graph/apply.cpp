@@ -41,10 +41,13 @@ bool makesFormula(Op op, const VARPS& operands) {
 NodePtr plainValue(Op op, const VARPS& operands, const Attributes& attributes, const VARP& key) {
   Types types = checkedTypes(op, operands, attributes);
   for (const Type& type : types) {
-    if (!isFixed(type.shape)) fail<ShapeError>(errorPrefix(op, operands), "a size is missing in ", type.shape);
+    if (!isFixed(type.shape))
+      fail<ShapeError>(errorPrefix(op, operands), "a size is missing in ", type.shape);
   }
   return makeValue(op, operands, attributes, std::move(types),
-                   !isRandom(op, attributes) ? VARP() : key ? key : drawKeys(1));
+                   !isRandom(op, attributes) ? VARP()
+                   : key                     ? key
+                                             : drawKeys(1));
 }
 
 bool isPlain(Op op, const Attributes& attributes) {
@@ -69,7 +72,9 @@ VARP literal(Tensor contents) {
   return {std::move(node), 0};
 }
 
-VARP drawKeys(int count) { return literal(Tensor::scalar(static_cast<int64_t>(drawRandomKeys(count)), DType::Int64)); }
+VARP drawKeys(int count) {
+  return literal(Tensor::scalar(static_cast<int64_t>(drawRandomKeys(count)), DType::Int64));
+}
 
 Types checkedTypes(Op op, std::span<const VARP> operands, const Attributes& attributes) {
   std::array<const Type*, 8> few{};
@@ -105,7 +110,8 @@ NodePtr makeValue(Op op, const VARPS& operands, const Attributes& attributes, Ty
   VARPS versions(operands.size());
   try {
     for (const Effect& effect : effects) {
-      if (isSlot(operands[effect.input])) versions[effect.input] = versionToChange(operands[effect.input].node());
+      if (isSlot(operands[effect.input]))
+        versions[effect.input] = versionToChange(operands[effect.input].node());
     }
   } catch (const Error&) {
     rethrowWithContext(errorPrefix(op, operands));
@@ -143,7 +149,8 @@ VARPS applyAll(Op op, const VARPS& operands, const Attributes& attributes) {
 }
 
 VARP apply(Op op, const VARPS& operands, const Attributes& attributes) {
-  if (isPlain(op, attributes) && !makesFormula(op, operands)) return {plainValue(op, operands, attributes, {}), 0};
+  if (isPlain(op, attributes) && !makesFormula(op, operands))
+    return {plainValue(op, operands, attributes, {}), 0};
   return applyAll(op, operands, attributes)[0];
 }
 

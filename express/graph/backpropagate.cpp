@@ -78,7 +78,8 @@ Gradients throughDecomposition(const Expr& node, const VARPS& dys, const std::ve
     outputOf(operands[i]).tracked = true;
     if (inputCells[i] >= 0) wanted.push_back(operands[i]);
   }
-  const VARPS found = backpropagate(rulesOf(node.node()->op).decompose(operands, node.attributes()), dys, wanted);
+  const VARPS found =
+      backpropagate(rulesOf(node.node()->op).decompose(operands, node.attributes()), dys, wanted);
   Gradients gradients(operands.size());
   for (size_t i = 0, next = 0; i < operands.size(); ++i) {
     if (inputCells[i] >= 0) gradients[i] = found[next++];
@@ -117,7 +118,8 @@ VARPS backpropagate(const VARPS& ys, const VARPS& dys, const VARPS& xs) {
     if (std::none_of(arriving.begin(), arriving.end(), [](const VARP& dy) { return !!dy; })) continue;
 
     const BuildAs scope(node->precision, node->executor);
-    const Gradients gradients = node->op == Op::Version ? arriving : gradientsOf(Expr(node), arriving, inputCells);
+    const Gradients gradients =
+        node->op == Op::Version ? arriving : gradientsOf(Expr(node), arriving, inputCells);
     for (size_t i = 0; i < std::min(gradients.size(), inputCells.size()); ++i) {
       if (!gradients[i] || inputCells[i] < 0) continue;
       const Type& type = (node->op == Op::Version ? node->output() : node->inputs[i].output()).type;

@@ -28,7 +28,8 @@ ExecutorScope::ExecutorScope(std::shared_ptr<Executor> executor)
     : previous_(std::exchange(context().executor, std::move(executor))) {}
 ExecutorScope::~ExecutorScope() { context().executor = std::move(previous_); }
 
-PrecisionScope::PrecisionScope(Precision precision) : previous_(std::exchange(context().precision, precision)) {}
+PrecisionScope::PrecisionScope(Precision precision)
+    : previous_(std::exchange(context().precision, precision)) {}
 PrecisionScope::~PrecisionScope() { context().precision = previous_; }
 
 }  // namespace lz

@@ -64,7 +64,8 @@ class Recipe {
  public:
   explicit Recipe(const VARP& root) {
     const Lock lock(LockRank::Graph);
-    for (NodePtr& node : Walk().collect({root}, [](const Node& at, int) { return at.role == Role::Formula; })) {
+    for (NodePtr& node :
+         Walk().collect({root}, [](const Node& at, int) { return at.role == Role::Formula; })) {
       Entry entry;
       for (const Edge& edge : node->inputs) include(entry, *edge.node);
       entry.node = std::move(node);
@@ -119,7 +120,8 @@ class Recipe {
       entry.complete &= below.complete;
     } else if (operand.role == Role::Slot) {
       const SlotState& slot = *operand.slot;
-      entry.inputWrite = std::max(entry.inputWrite, slot.kind == Kind::Input ? slot.writtenAt : slot.changedKindAt);
+      entry.inputWrite =
+          std::max(entry.inputWrite, slot.kind == Kind::Input ? slot.writtenAt : slot.changedKindAt);
       entry.slotWrite = std::max(entry.slotWrite, slot.writtenAt);
       entry.complete &= static_cast<bool>(operand.output().value);
     }
@@ -140,8 +142,8 @@ class Recipe {
 
   void rebuild(Entry& entry, Freshness freshness) {
     size_t next = 0;
-    entry.values =
-        evaluate(*entry.node, [&](const Edge& edge) { return entries_[entry.operands[next++]].values[edge.index]; });
+    entry.values = evaluate(
+        *entry.node, [&](const Edge& edge) { return entries_[entry.operands[next++]].values[edge.index]; });
     // A formula whose own inputs are unchanged keeps its value, even if one above it needed a newer one.
     const VARP old = instanceOf(*entry.node, 0);
     if (!old || !isFresh(entry, old, freshness)) setInstances(*entry.node, entry.values, writeClock().now);
@@ -210,13 +212,14 @@ VARP recipeOf(const VARP& variable) {
   if (!needsRecipe(*variable.node())) return variable;
 
   Lock lock(LockRank::Graph);
-  const std::vector<NodePtr> values =
-      Walk().collect({variable}, [](const Node& node, int) { return needsRecipe(node) && node.recipe.expired(); });
+  const std::vector<NodePtr> values = Walk().collect(
+      {variable}, [](const Node& node, int) { return needsRecipe(node) && node.recipe.expired(); });
   lock.unlock();
   std::unordered_map<const Node*, VARPS> lifted;
   const auto operandFor = [&](const Edge& edge) -> VARP {
     if (const NodePtr* slot = slotBehind(edge)) return {*slot, 0};
-    if (const auto found = lifted.find(edge.node.get()); found != lifted.end()) return found->second[edge.index];
+    if (const auto found = lifted.find(edge.node.get()); found != lifted.end())
+      return found->second[edge.index];
     const NodePtr known = edge.node->recipe.lock();
     return {known ? known : edge.node, edge.index};
   };
@@ -234,7 +237,8 @@ VARPS applyToFormulas(Op op, const VARPS& operands, const Attributes& attributes
   recipes.reserve(operands.size());
   for (const VARP& operand : operands) recipes.push_back(context().nested ? operand : recipeOf(operand));
   const Attributes supplied = suppliedAttributes(op, recipes, attributes);
-  Types types = checkedTypes(op, std::span(recipes).first(recipes.size() - attributes.operandCount()), supplied);
+  Types types =
+      checkedTypes(op, std::span(recipes).first(recipes.size() - attributes.operandCount()), supplied);
 
   const bool gradEnabled = isGradEnabled();
   const GradMode enabled(true);

@@ -16,7 +16,8 @@ uint64_t nextSequence() {
 
 }  // namespace
 
-Edge::Edge(const VARP& operand, bool holds) : node(operand.node()), index(operand.outputIndex()), holds_(holds) {
+Edge::Edge(const VARP& operand, bool holds)
+    : node(operand.node()), index(operand.outputIndex()), holds_(holds) {
   if (holds) output().holds.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -111,8 +112,8 @@ NodePtr makeNode(Op op, Role role, const VARPS& operands, Attributes attributes,
       node->output(i).tracked = tracked && isFloating(node->output(i).type.dtype);
     }
   }
-  node->precision =
-      settings.precision ? *settings.precision : (node->executor ? node->executor : Executor::global())->precision();
+  node->precision = settings.precision ? *settings.precision
+                                       : (node->executor ? node->executor : Executor::global())->precision();
   return node;
 }
 
@@ -128,7 +129,8 @@ Walk::Walk() {
 }
 
 void Walk::sortByCreation(std::vector<NodePtr>& nodes) {
-  std::sort(nodes.begin(), nodes.end(), [](const NodePtr& a, const NodePtr& b) { return a->sequence < b->sequence; });
+  std::sort(nodes.begin(), nodes.end(),
+            [](const NodePtr& a, const NodePtr& b) { return a->sequence < b->sequence; });
   for (size_t i = 0; i < nodes.size(); ++i) nodes[i]->position = static_cast<int>(i);
 }
 

@@ -26,8 +26,9 @@ Recording recordGraph(const VARPS& inputs, const VARPS& outputs, uint64_t firstS
   const auto idOf = [&](const VARP& variable) {
     const auto [entry, isNew] = ids.try_emplace({variable.node().get(), variable.outputIndex()});
     if (!isNew) return entry->second;
-    const bool isFixed = firstSequence == 0 ? variable.kind() == Kind::Constant || variable.kind() == Kind::Value
-                                            : variable.node()->op == Op::Literal && variable.node()->sequence >= firstSequence;
+    const bool isFixed =
+        firstSequence == 0 ? variable.kind() == Kind::Constant || variable.kind() == Kind::Value
+                           : variable.node()->op == Op::Literal && variable.node()->sequence >= firstSequence;
     if (isFixed) {
       entry->second = program.addConstant(variable.read());
       program.values.back().name = variable.name();
@@ -69,7 +70,8 @@ Recording record(const VARPS& inputs, const VARPS& outputs) {
   Recording recording = recordGraph(inputs, outputs, 0);
   for (const VARP& slot : recording.slots) {
     if (slot.kind() != Kind::Input) continue;
-    fail("the outputs also need the input \"", slot.name(), "\" (", declaredType(slot), "), which is not listed");
+    fail("the outputs also need the input \"", slot.name(), "\" (", declaredType(slot),
+         "), which is not listed");
   }
   return recording;
 }
@@ -107,7 +109,8 @@ VARPS replayValues(const Program& program, const VARPS& inputs, const VARP& firs
       fail(infoOf(op).name, ": it gives ", results.size(), " results, not ", resultIds.size());
     }
     for (const Effect& effect : effectsOf(op, attributes)) {
-      if (operands[effect.input].kind() == Kind::Value) variables[operandIds[effect.input]] = results[effect.output];
+      if (operands[effect.input].kind() == Kind::Value)
+        variables[operandIds[effect.input]] = results[effect.output];
     }
     for (size_t i = 0; i < results.size(); ++i) {
       const std::string& name = program.values[resultIds[i]].name;
@@ -125,7 +128,9 @@ VARPS replay(const Program& program, const VARPS& inputs) {
   return outputs;
 }
 
-VARPS replayAll(const Program& program, const VARPS& inputs) { return replayValues(program, inputs, {}, true); }
+VARPS replayAll(const Program& program, const VARPS& inputs) {
+  return replayValues(program, inputs, {}, true);
+}
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as control flow nests
 Program withMode(Program program, bool training) {

@@ -17,14 +17,17 @@ VARPS replace(const VARPS& outputs, const std::vector<Replacement>& replacements
   std::map<std::pair<const Node*, int>, Substitute> substitutes;
   for (const Replacement& replacement : replacements) {
     const Node& from = nodeOf(replacement.from);
-    const Substitute substitute = {VARP(replacement.to.expr().node(), replacement.to.outputIndex()), &replacement};
+    const Substitute substitute = {VARP(replacement.to.expr().node(), replacement.to.outputIndex()),
+                                   &replacement};
     substitutes[{&from, replacement.from.outputIndex()}] = substitute;
-    if (const NodePtr recipe = from.recipe.lock()) substitutes[{recipe.get(), replacement.from.outputIndex()}] = substitute;
+    if (const NodePtr recipe = from.recipe.lock())
+      substitutes[{recipe.get(), replacement.from.outputIndex()}] = substitute;
   }
   std::vector<bool> found(replacements.size());
   const auto substituteFor = [&](const VARP& variable) {
     const NodePtr* slot = slotUnder(nodeOf(variable));
-    const auto entry = substitutes.find({(slot != nullptr ? *slot : variable.node()).get(), variable.outputIndex()});
+    const auto entry =
+        substitutes.find({(slot != nullptr ? *slot : variable.node()).get(), variable.outputIndex()});
     if (entry == substitutes.end()) return variable;
     if (entry->second.request != nullptr) found[entry->second.request - replacements.data()] = true;
     return entry->second.variable;

@@ -80,7 +80,8 @@ VARP versionOf(const NodePtr& slot) {
   const Lock lock(LockRank::Graph);
   const Tensor& contents = contentsOf(*slot);
   if (NodePtr known = slot->slot->version.lock()) return {std::move(known), 0};
-  if (!contents) fail("the input \"", slot->output().name, "\" (", slot->output().type, ") has not been written");
+  if (!contents)
+    fail("the input \"", slot->output().name, "\" (", slot->output().type, ") has not been written");
   auto version = std::make_shared<Node>(Op::Version, Role::Value, Types{contents.type()});
   version->output().value = contents;
   version->output().tracked = slot->output().tracked;
@@ -100,7 +101,8 @@ VARP versionToChange(const NodePtr& buffer) {
   {
     const Lock lock(LockRank::Graph);
     adoptIfComputed(*buffer);
-    if (buffer->slot->pending && buffer->slot->pendingDepth < kMostPendingChanges) return buffer->slot->pending;
+    if (buffer->slot->pending && buffer->slot->pendingDepth < kMostPendingChanges)
+      return buffer->slot->pending;
   }
   return versionOf(buffer);
 }

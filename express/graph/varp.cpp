@@ -142,7 +142,8 @@ Tensor VARP::read() const {
 void VARP::write(Tensor contents) const {
   requireWritable(*this);
   if (!contents) fail("write: the tensor is empty: it was never given a type");
-  if (contents.dtype() != dtype()) fail<TypeError>("write: ", describe(*this), " cannot take ", contents.type());
+  if (contents.dtype() != dtype())
+    fail<TypeError>("write: ", describe(*this), " cannot take ", contents.type());
   if (!declaredType(*this).accepts(contents.type())) {
     fail<ShapeError>("write: ", describe(*this), " cannot take ", contents.type());
   }
@@ -152,7 +153,8 @@ void VARP::write(Tensor contents) const {
 Tensor VARP::contentsToEdit() const {
   requireWritable(*this);
   if (canEvaluate(*this)) return read();
-  if (!isFixed(shape())) fail<ShapeError>("write: ", describe(*this), " has a free size; write a tensor first");
+  if (!isFixed(shape()))
+    fail<ShapeError>("write: ", describe(*this), " has a free size; write a tensor first");
   return Tensor::zeros(type());
 }
 
@@ -199,6 +201,8 @@ VARP parameter(Tensor contents, std::string name) {
   return makeSlot(Kind::Parameter, std::move(contents), std::move(name));
 }
 
-VARP buffer(Tensor contents, std::string name) { return makeSlot(Kind::Buffer, std::move(contents), std::move(name)); }
+VARP buffer(Tensor contents, std::string name) {
+  return makeSlot(Kind::Buffer, std::move(contents), std::move(name));
+}
 
 }  // namespace lz

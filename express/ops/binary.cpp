@@ -12,7 +12,7 @@ VARP inDType(Op op, const Operand& a, const Operand& b, DType dtype) {
   VARPS operands(2);
   operands[0] = asVariable(a, widens ? DType::Float32 : dtype);
   operands[1] = asVariable(b, widens ? DType::Float32 : dtype);
-  return widens ? cast(apply(op, operands), dtype) : apply(op, operands);
+  return widens ? cast(lz::apply(op, operands), dtype) : lz::apply(op, operands);
 }
 
 VARP promoted(Op op, const Operand& a, const Operand& b) { return inDType(op, a, b, commonDType(a, b)); }
@@ -28,7 +28,9 @@ Gradients subtractGradient(const Expr& node, const VARP& dy) {
   return {dy, -sumToShape(dy, node.input(1).shape())};
 }
 
-Gradients multiplyGradient(const Expr& node, const VARP& dy) { return {dy * node.input(1), dy * node.input(0)}; }
+Gradients multiplyGradient(const Expr& node, const VARP& dy) {
+  return {dy * node.input(1), dy * node.input(0)};
+}
 
 Gradients divideGradient(const Expr& node, const VARP& dy) {
   const VARP scaled = dy / node.input(1);
@@ -113,7 +115,8 @@ RuleRows binaryRules() {
       {Op::Add, addGradient},
       {Op::Subtract, subtractGradient},
       {Op::Multiply, multiplyGradient},
-      {Op::MulAdd, nullptr, [](const VARPS& in, const Attributes&) -> VARPS { return {in[0] * in[1] + in[2]}; }},
+      {Op::MulAdd, nullptr,
+       [](const VARPS& in, const Attributes&) -> VARPS { return {in[0] * in[1] + in[2]}; }},
       {Op::Divide, divideGradient},
       {Op::FloorDivide, zeroGradient},
       {Op::Remainder, remainderGradient},

@@ -45,7 +45,8 @@ class NestedPrograms {
       program.inputs.resize(arguments_.size());
       for (const VARP& captured : captures_) {
         const size_t index = indexIn(recording.slots, captured);
-        program.inputs.push_back(index < own.size() ? own[index] : program.addValue({declaredType(captured)}));
+        program.inputs.push_back(index < own.size() ? own[index]
+                                                    : program.addValue({declaredType(captured)}));
       }
       // A name means one value of the outer program.
       for (Value& value : program.values) value.name.clear();
@@ -57,7 +58,8 @@ class NestedPrograms {
 
  private:
   static size_t indexIn(const VARPS& list, const VARP& variable) {
-    return std::find_if(list.begin(), list.end(), [&](const VARP& at) { return at.isSame(variable); }) - list.begin();
+    return std::find_if(list.begin(), list.end(), [&](const VARP& at) { return at.isSame(variable); }) -
+           list.begin();
   }
 
   Types arguments_;
@@ -73,7 +75,8 @@ NestedPrograms recordLoop(const VARPS& initial, const Types& items, const Body& 
   while (true) {
     NestedPrograms programs(arguments);
     const Types results = programs.add("body", body);
-    if (results.size() < initial.size()) fail("the loop's body gives ", results.size(), " results for a state of ", initial.size());
+    if (results.size() < initial.size())
+      fail("the loop's body gives ", results.size(), " results for a state of ", initial.size());
     bool changed = false;
     for (size_t i = 0; i < initial.size(); ++i) {
       for (int axis = 0; axis < std::min(arguments[i].rank(), results[i].rank()); ++axis) {
@@ -89,7 +92,11 @@ NestedPrograms recordLoop(const VARPS& initial, const Types& items, const Body& 
 class Loop {
  public:
   Loop(Op op, const VARPS& operands, const Attributes& attributes)
-      : arguments(operands), op_(op), attributes_(attributes), operands_(operands), carried_(attributes.integer("carried")) {}
+      : arguments(operands),
+        op_(op),
+        attributes_(attributes),
+        operands_(operands),
+        carried_(attributes.integer("carried")) {}
 
   /// The state, then the sequences or their items, then the captures.
   VARPS arguments;
@@ -127,7 +134,8 @@ class Loop {
 };
 
 VARPS chooseBranch(const VARPS& operands, const Attributes& attributes) {
-  return replay(*attributes.program(operands[0].item<bool>() ? "then" : "else"), {operands.begin() + 1, operands.end()});
+  return replay(*attributes.program(operands[0].item<bool>() ? "then" : "else"),
+                {operands.begin() + 1, operands.end()});
 }
 
 VARPS unrollWhile(const VARPS& operands, const Attributes& attributes) {
@@ -145,9 +153,11 @@ VARPS unrollScan(const VARPS& operands, const Attributes& attributes) {
   const int64_t steps = operands[first].size(0);
   const bool reverse = attributes.flag("reverse");
   std::vector<VARPS> items;
-  for (int64_t i = 0; steps > 0 && i < attributes.integer("sequences"); ++i) items.push_back(unbind(operands[first + i]));
+  for (int64_t i = 0; steps > 0 && i < attributes.integer("sequences"); ++i)
+    items.push_back(unbind(operands[first + i]));
   for (int64_t step = 0; step < steps; ++step) {
-    for (size_t i = 0; i < items.size(); ++i) loop.arguments[first + i] = items[i][reverse ? steps - 1 - step : step];
+    for (size_t i = 0; i < items.size(); ++i)
+      loop.arguments[first + i] = items[i][reverse ? steps - 1 - step : step];
     loop.step();
   }
   return loop.finish(reverse);
@@ -155,7 +165,8 @@ VARPS unrollScan(const VARPS& operands, const Attributes& attributes) {
 
 }  // namespace
 
-VARPS cond(const VARP& condition, const std::function<VARPS()>& then, const std::function<VARPS()>& otherwise) {
+VARPS cond(const VARP& condition, const std::function<VARPS()>& then,
+           const std::function<VARPS()>& otherwise) {
   NestedPrograms programs({});
   programs.add("then", [&](const VARPS&) { return then(); });
   programs.add("else", [&](const VARPS&) { return otherwise(); });
@@ -168,8 +179,8 @@ VARPS whileLoop(const std::function<VARP(const VARPS&)>& condition, const Body& 
   return programs.apply(Op::While, initial, {{"carried", initial.size()}});
 }
 
-VARPS scan(const std::function<VARPS(const VARPS&, const VARPS&)>& body, const VARPS& initial, const VARPS& sequences,
-           bool reverse) {
+VARPS scan(const std::function<VARPS(const VARPS&, const VARPS&)>& body, const VARPS& initial,
+           const VARPS& sequences, bool reverse) {
   Types items;
   VARPS operands = initial;
   for (const VARP& sequence : sequences) {
@@ -182,11 +193,13 @@ VARPS scan(const std::function<VARPS(const VARPS&, const VARPS&)>& body, const V
     const auto firstItem = all.begin() + std::ssize(initial);
     return body({all.begin(), firstItem}, {firstItem, all.end()});
   });
-  return programs.apply(Op::Scan, operands, {{"carried", initial.size()}, {"sequences", sequences.size()}, {"reverse", reverse}});
+  return programs.apply(Op::Scan, operands,
+                        {{"carried", initial.size()}, {"sequences", sequences.size()}, {"reverse", reverse}});
 }
 
 RuleRows controlFlowRules() {
-  return {{Op::If, nullptr, chooseBranch}, {Op::While, nullptr, unrollWhile}, {Op::Scan, nullptr, unrollScan}};
+  return {
+      {Op::If, nullptr, chooseBranch}, {Op::While, nullptr, unrollWhile}, {Op::Scan, nullptr, unrollScan}};
 }
 
 }  // namespace lz

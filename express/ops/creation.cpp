@@ -26,7 +26,8 @@ VARP ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
 
 VARP fullLike(const VARP& x, Scalar value) {
   const Type& type = declaredType(x);
-  return isFixed(type.shape) ? full(type.shape, value, type.dtype) : expandTo(scalar(value, type.dtype), shapeOf(x));
+  return isFixed(type.shape) ? full(type.shape, value, type.dtype)
+                             : expandTo(scalar(value, type.dtype), shapeOf(x));
 }
 
 VARP zerosLike(const VARP& x) { return fullLike(x, 0); }
@@ -37,13 +38,15 @@ VARP arange(int64_t count, DType dtype) { return cast(apply(Op::Iota, {}, {{"cou
 
 VARP arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype) {
   const bool isReal = isFloating(start.dtype()) || isFloating(stop.dtype()) || isFloating(step.dtype());
-  const double span = isReal ? stop.real() - start.real()
-                             : static_cast<double>(static_cast<long double>(stop.integer()) - start.integer());
+  const double span = isReal
+                          ? stop.real() - start.real()
+                          : static_cast<double>(static_cast<long double>(stop.integer()) - start.integer());
   const double count = std::ceil(span / step.real());
   if (!std::isfinite(count) || count > kMaxElements) {
     fail("arange: steps of ", step.real(), " do not lead from ", start.real(), " to ", stop.real());
   }
-  const VARP index = arange(static_cast<int64_t>(std::max(count, 0.0)), isReal ? DType::Float64 : DType::Int64);
+  const VARP index =
+      arange(static_cast<int64_t>(std::max(count, 0.0)), isReal ? DType::Float64 : DType::Int64);
   return cast(index * step + start, dtype.value_or(isReal ? DType::Float32 : DType::Int64));
 }
 

@@ -36,7 +36,8 @@ Gradients userGradient(const Expr& node, const VARPS& dys) {
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!gradients[i] || gradients[i].shape() == inputs[i].shape()) continue;
-    fail<ShapeError>(code.name, ": gradient ", i, " is ", gradients[i].type(), " but its input is ", inputs[i].type());
+    fail<ShapeError>(code.name, ": gradient ", i, " is ", gradients[i].type(), " but its input is ",
+                     inputs[i].type());
   }
   gradients.insert(gradients.begin(), skipped, VARP());
   return gradients;
@@ -77,7 +78,8 @@ VARPS CustomOp::operator()(const VARPS& inputs) const {
 }
 
 RuleRows customOpRules() {
-  return {{Op::CustomGradient, nullptr, passResults, userGradient}, {Op::CustomKernel, nullptr, nullptr, userGradient}};
+  return {{Op::CustomGradient, nullptr, passResults, userGradient},
+          {Op::CustomKernel, nullptr, nullptr, userGradient}};
 }
 
 }  // namespace lz

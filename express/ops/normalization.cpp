@@ -1,4 +1,5 @@
-// Normalisations. Their gradients take the statistics again, which costs nothing once common expressions merge.
+// Normalisations. Their gradients take the statistics again, which costs nothing once common expressions
+// merge.
 #include "lazulite/ops/normalization.hpp"
 
 #include "core/message.hpp"
@@ -35,14 +36,17 @@ VARP affine(VARP x, const VARP& weight, const VARP& bias) {
 }
 
 /// A weight or bias that is given must have the shape of the axes from `first` up to `last`.
-void checkAffine(std::string_view op, const VARP& x, int first, int last, const VARP& weight, const VARP& bias) {
+void checkAffine(std::string_view op, const VARP& x, int first, int last, const VARP& weight,
+                 const VARP& bias) {
   const Shape& shape = declaredType(x).shape;
-  if (first < 0 || first >= last || last > x.rank()) fail<ShapeError>(op, ": the input ", shape, " lacks the axes to normalise");
+  if (first < 0 || first >= last || last > x.rank())
+    fail<ShapeError>(op, ": the input ", shape, " lacks the axes to normalise");
   const Shape expected(shape.begin() + first, shape.begin() + last);
   for (const VARP* operand : {&weight, &bias}) {
     if (!*operand || Type{operand->dtype(), expected}.accepts(declaredType(*operand))) continue;
     fail<ShapeError>(op, operand->name().empty() ? "" : " \"" + operand->name() + "\"", ": the input ", shape,
-                     " needs a weight and a bias of shape ", expected, ", not ", declaredType(*operand).shape);
+                     " needs a weight and a bias of shape ", expected, ", not ",
+                     declaredType(*operand).shape);
   }
 }
 
@@ -93,7 +97,8 @@ struct Normalizer {
     Shape shape(in[0].rank(), 1);
     shape[1] = in[0].size(1);
     const DType dtype = promote(in[0].dtype(), DType::Float32);
-    for (const VARP& vector : in) channels.push_back(channels.empty() ? vector : reshape(cast(vector, dtype), shape));
+    for (const VARP& vector : in)
+      channels.push_back(channels.empty() ? vector : reshape(cast(vector, dtype), shape));
     count = static_cast<double>(in[0].count()) / static_cast<double>(shape[1]);
     usesBatch = attributes.flag("training") && count > 0;
     spread = usesBatch ? spreadOf(in[0], axes) : Spread{channels[1], VARP(), channels[2]};
@@ -118,7 +123,8 @@ VARPS decomposeBatchNorm(const VARPS& in, const Attributes& attributes) {
   if (norm.usesBatch) {
     const double momentum = attributes.real("momentum");
     const auto moved = [&](int index, const VARP& batch, double weight) {
-      results[index] = cast(flatten(norm.channels[index] * (1 - momentum) + batch * weight), in[index].dtype());
+      results[index] =
+          cast(flatten(norm.channels[index] * (1 - momentum) + batch * weight), in[index].dtype());
     };
     moved(1, norm.spread.mean, momentum);
     moved(2, norm.spread.variance, momentum * norm.count / (norm.count - 1));
@@ -137,7 +143,8 @@ Gradients batchNormGradient(const Expr& node, const VARP& dy) {
   const VARP bySpread = weightGradient * norm.inverseDeviation * norm.scale;
   const VARP byMean = biasGradient * norm.scale;
   if (!norm.usesBatch) {
-    return {wide * norm.scale, flatten(-byMean), flatten(bySpread * -0.5), flatten(weightGradient), flatten(biasGradient)};
+    return {wide * norm.scale, flatten(-byMean), flatten(bySpread * -0.5), flatten(weightGradient),
+            flatten(biasGradient)};
   }
   const VARP slope = bySpread * (-1 / norm.count);
   const VARP shift = byMean * (-1 / norm.count);
@@ -148,7 +155,8 @@ Gradients batchNormGradient(const Expr& node, const VARP& dy) {
 VARPS decomposeGroupNorm(const VARPS& in, const Attributes& attributes) {
   const Shape shape = in[0].shape();
   const int64_t groups = attributes.integer("groups");
-  const VARP grouped = reshape(in[0], {shape[0], groups, shape[1] / groups, productOf(shape, 2, in[0].rank())});
+  const VARP grouped =
+      reshape(in[0], {shape[0], groups, shape[1] / groups, productOf(shape, 2, in[0].rank())});
   return {reshape(standardize(grouped, {2, 3}, attributes.real("epsilon")), shape)};
 }
 
@@ -158,15 +166,17 @@ VARP channelAffine(const VARP& x, const VARP& weight, const VARP& bias) {
 
 }  // namespace
 
-VARP batchNorm(const VARP& x, const VARP& runningMean, const VARP& runningVariance, const VARP& weight, const VARP& bias,
-               const BatchNormOptions& options) {
+VARP batchNorm(const VARP& x, const VARP& runningMean, const VARP& runningVariance, const VARP& weight,
+               const VARP& bias, const BatchNormOptions& options) {
   if (!runningMean && !runningVariance) {
     checkAffine("batchNorm", x, 1, 2, weight, bias);
     return channelAffine(standardize(x, allButChannels(x.rank()), options.epsilon), weight, bias);
   }
-  return apply(Op::BatchNorm,
-               {x, runningMean, runningVariance, weight ? weight : onesLike(runningMean), bias ? bias : zerosLike(runningMean)},
-               {{"training", options.training}, {"momentum", options.momentum}, {"epsilon", options.epsilon}});
+  return apply(
+      Op::BatchNorm,
+      {x, runningMean, runningVariance, weight ? weight : onesLike(runningMean),
+       bias ? bias : zerosLike(runningMean)},
+      {{"training", options.training}, {"momentum", options.momentum}, {"epsilon", options.epsilon}});
 }
 
 VARP layerNorm(const VARP& x, int axisCount, const VARP& weight, const VARP& bias, double epsilon) {

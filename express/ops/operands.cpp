@@ -3,7 +3,9 @@
 namespace lz {
 
 DType commonDType(const Operand& a, const Operand& b) {
-  const auto dtypeOf = [](const Operand& x) { return x.variable() ? x.variable()->dtype() : x.number().dtype(); };
+  const auto dtypeOf = [](const Operand& x) {
+    return x.variable() ? x.variable()->dtype() : x.number().dtype();
+  };
   if ((a.variable() == nullptr) == (b.variable() == nullptr)) return promote(dtypeOf(a), dtypeOf(b));
   const auto level = [](DType dtype) { return isFloating(dtype) ? 2 : isInteger(dtype) ? 1 : 0; };
   const DType variable = dtypeOf(a.variable() ? a : b);
@@ -12,7 +14,8 @@ DType commonDType(const Operand& a, const Operand& b) {
 }
 
 VARP asVariable(const Operand& operand, DType dtype) {
-  return operand.variable() ? cast(*operand.variable(), dtype) : literal(Tensor::scalar(operand.number(), dtype));
+  return operand.variable() ? cast(*operand.variable(), dtype)
+                            : literal(Tensor::scalar(operand.number(), dtype));
 }
 
 VARP toFloating(const VARP& x) { return isFloating(x.dtype()) ? x : cast(x, DType::Float32); }

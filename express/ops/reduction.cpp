@@ -14,10 +14,14 @@ namespace {
 
 Attributes along(const Ints& axes, bool keepDims) { return {{"axes", axes}, {"keep_dims", keepDims}}; }
 
-VARP accumulable(const VARP& x) { return isFloating(x.dtype()) || x.dtype() == DType::UInt64 ? x : cast(x, DType::Int64); }
+VARP accumulable(const VARP& x) {
+  return isFloating(x.dtype()) || x.dtype() == DType::UInt64 ? x : cast(x, DType::Int64);
+}
 
 /// The gradient that arrives, with size 1 on the reduced axes.
-VARP kept(const Expr& node, const VARP& dy) { return reshape(dy, keptShape(node.attributes(), node.input(0).shape())); }
+VARP kept(const Expr& node, const VARP& dy) {
+  return reshape(dy, keptShape(node.attributes(), node.input(0).shape()));
+}
 
 double reducedCount(const VARP& x, const Attributes& attributes) {
   int64_t count = 1;
@@ -25,7 +29,9 @@ double reducedCount(const VARP& x, const Attributes& attributes) {
   return static_cast<double>(count);
 }
 
-Gradients sumGradient(const Expr& node, const VARP& dy) { return {expand(kept(node, dy), node.input(0).shape())}; }
+Gradients sumGradient(const Expr& node, const VARP& dy) {
+  return {expand(kept(node, dy), node.input(0).shape())};
+}
 
 // Dividing the product by each factor would fail at a zero.
 Gradients prodGradient(const Expr& node, const VARP& dy) {
@@ -49,7 +55,8 @@ Gradients extremeGradient(const Expr& node, const VARP& dy) {
 }
 
 VARPS decomposeMean(const VARPS& in, const Attributes& attributes) {
-  return {cast(apply(Op::Sum, {widened(in[0])}, attributes) / reducedCount(in[0], attributes), in[0].dtype())};
+  return {
+      cast(apply(Op::Sum, {widened(in[0])}, attributes) / reducedCount(in[0], attributes), in[0].dtype())};
 }
 
 Gradients meanGradient(const Expr& node, const VARP& dy) {
@@ -66,7 +73,8 @@ double degreesOfFreedom(const VARP& x, const Attributes& attributes) {
 }
 
 VARPS decomposeVariance(const VARPS& in, const Attributes& attributes) {
-  const VARP squares = sum(square(centered(in[0], attributes)), attributes.ints("axes"), attributes.flag("keep_dims"));
+  const VARP squares =
+      sum(square(centered(in[0], attributes)), attributes.ints("axes"), attributes.flag("keep_dims"));
   return {cast(squares / degreesOfFreedom(in[0], attributes), in[0].dtype())};
 }
 
@@ -112,13 +120,27 @@ VARP rootOf(const VARP& x, double degree) {
 
 }  // namespace
 
-VARP sum(const VARP& x, const Ints& axes, bool keepDims) { return apply(Op::Sum, {accumulable(x)}, along(axes, keepDims)); }
-VARP prod(const VARP& x, const Ints& axes, bool keepDims) { return apply(Op::Prod, {accumulable(x)}, along(axes, keepDims)); }
-VARP mean(const VARP& x, const Ints& axes, bool keepDims) { return apply(Op::Mean, {toFloating(x)}, along(axes, keepDims)); }
-VARP amax(const VARP& x, const Ints& axes, bool keepDims) { return apply(Op::Max, {x}, along(axes, keepDims)); }
-VARP amin(const VARP& x, const Ints& axes, bool keepDims) { return apply(Op::Min, {x}, along(axes, keepDims)); }
-VARP all(const VARP& x, const Ints& axes, bool keepDims) { return amin(cast(x, DType::Bool), axes, keepDims); }
-VARP any(const VARP& x, const Ints& axes, bool keepDims) { return amax(cast(x, DType::Bool), axes, keepDims); }
+VARP sum(const VARP& x, const Ints& axes, bool keepDims) {
+  return apply(Op::Sum, {accumulable(x)}, along(axes, keepDims));
+}
+VARP prod(const VARP& x, const Ints& axes, bool keepDims) {
+  return apply(Op::Prod, {accumulable(x)}, along(axes, keepDims));
+}
+VARP mean(const VARP& x, const Ints& axes, bool keepDims) {
+  return apply(Op::Mean, {toFloating(x)}, along(axes, keepDims));
+}
+VARP amax(const VARP& x, const Ints& axes, bool keepDims) {
+  return apply(Op::Max, {x}, along(axes, keepDims));
+}
+VARP amin(const VARP& x, const Ints& axes, bool keepDims) {
+  return apply(Op::Min, {x}, along(axes, keepDims));
+}
+VARP all(const VARP& x, const Ints& axes, bool keepDims) {
+  return amin(cast(x, DType::Bool), axes, keepDims);
+}
+VARP any(const VARP& x, const Ints& axes, bool keepDims) {
+  return amax(cast(x, DType::Bool), axes, keepDims);
+}
 
 VARP variance(const VARP& x, const Ints& axes, bool keepDims, double correction) {
   return apply(Op::Variance, {toFloating(x)}, along(axes, keepDims).with({"correction", correction}));

@@ -38,7 +38,9 @@ VARP shapeOf(const VARP& x) { return apply(Op::ShapeOf, {x}); }
 
 VARP reshape(const VARP& x, const Shape& shape) { return apply(Op::Reshape, {x}, {{"shape", shape}}); }
 
-VARP reshapeTo(const VARP& x, const VARP& shape) { return apply(Op::Reshape, {x, shape}, {{"shape", FromOperand{1}}}); }
+VARP reshapeTo(const VARP& x, const VARP& shape) {
+  return apply(Op::Reshape, {x, shape}, {{"shape", FromOperand{1}}});
+}
 
 VARP flatten(const VARP& x, int64_t first, int64_t last) {
   return apply(Op::Flatten, {x}, {{"first", first}, {"last", last}});
@@ -47,7 +49,8 @@ VARP flatten(const VARP& x, int64_t first, int64_t last) {
 VARP squeeze(const VARP& x, const Ints& axes) {
   Ints chosen = axes;
   const Shape& shape = declaredType(x).shape;
-  if (axes.empty() && !isFixed(shape)) fail<ShapeError>("squeeze: name the axes, as ", shape, " has a free size");
+  if (axes.empty() && !isFixed(shape))
+    fail<ShapeError>("squeeze: name the axes, as ", shape, " has a free size");
   for (int64_t axis = 0; axes.empty() && axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 1) chosen.push_back(axis);
   }
@@ -77,7 +80,9 @@ VARP moveAxis(const VARP& x, int64_t from, int64_t to) {
 
 VARP expand(const VARP& x, const Shape& shape) { return apply(Op::Expand, {x}, {{"shape", shape}}); }
 
-VARP expandTo(const VARP& x, const VARP& shape) { return apply(Op::Expand, {x, shape}, {{"shape", FromOperand{1}}}); }
+VARP expandTo(const VARP& x, const VARP& shape) {
+  return apply(Op::Expand, {x, shape}, {{"shape", FromOperand{1}}});
+}
 
 RuleRows reshapeRules() {
   return {

@@ -16,7 +16,9 @@ VARP compare(Op op, const Operand& a, const Operand& b) {
   return apply(op, {asVariable(a, dtype), asVariable(b, dtype)});
 }
 
-Attributes bounds(double low, double high, bool closed) { return {{"low", low}, {"high", high}, {"closed", closed}}; }
+Attributes bounds(double low, double high, bool closed) {
+  return {{"low", low}, {"high", high}, {"closed", closed}};
+}
 
 Gradients whereGradient(const Expr& node, const VARP& dy) {
   return {VARP(), where(node.input(0), dy, 0), where(node.input(0), 0, dy)};
@@ -74,6 +76,8 @@ VARP relu(const VARP& x) {
 
 VARP relu6(const VARP& x) { return hardtanh(x, 0, 6); }
 
-RuleRows selectionRules() { return {{Op::Where, whereGradient}, {Op::Clamp, clampGradient}, {Op::Gate, gateGradient}}; }
+RuleRows selectionRules() {
+  return {{Op::Where, whereGradient}, {Op::Clamp, clampGradient}, {Op::Gate, gateGradient}};
+}
 
 }  // namespace lz

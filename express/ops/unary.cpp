@@ -19,7 +19,9 @@ Gradients rule(const Expr& node, const VARP& dy) {
 
 }  // namespace
 
-VARP cast(const VARP& x, DType dtype) { return x.dtype() == dtype ? x : apply(Op::Cast, {x}, {{"dtype", dtype}}); }
+VARP cast(const VARP& x, DType dtype) {
+  return x.dtype() == dtype ? x : apply(Op::Cast, {x}, {{"dtype", dtype}});
+}
 VARP negative(const VARP& x) { return apply(Op::Negative, {x}); }
 VARP abs(const VARP& x) { return apply(Op::Abs, {x}); }
 VARP sign(const VARP& x) { return apply(Op::Sign, {x}); }

@@ -10,8 +10,10 @@
 
 namespace lz {
 
-/// The results of one branch, chosen by one bool. They agree in number, dtype and rank; only that branch runs.
-VARPS cond(const VARP& condition, const std::function<VARPS()>& then, const std::function<VARPS()>& otherwise);
+/// The results of one branch, chosen by one bool. They agree in number, dtype and rank; only that branch
+/// runs.
+VARPS cond(const VARP& condition, const std::function<VARPS()>& then,
+           const std::function<VARPS()>& otherwise);
 
 /// Replaces the state by `body(state)` while `condition(state)` holds, and returns the last state.
 /// Whatever `body` returns after the state is stacked along a new first axis, and returned after it.

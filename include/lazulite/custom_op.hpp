@@ -15,7 +15,8 @@ class CustomOp {
   using Forward = std::function<VARPS(const VARPS& inputs)>;
   /// Gives one gradient for each input, or an empty VARP for none. A training step calls it only when it
   /// builds a plan, so it must build on its arguments alone, without reading them.
-  using Gradient = std::function<VARPS(const VARPS& inputs, const VARPS& outputs, const VARPS& outputGradients)>;
+  using Gradient =
+      std::function<VARPS(const VARPS& inputs, const VARPS& outputs, const VARPS& outputGradients)>;
   /// Over an input with a free dimension, it sees `kFree` there.
   using ShapeRule = std::function<std::vector<Type>(const std::vector<Type>& inputs)>;
   using Compute = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
