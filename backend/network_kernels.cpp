@@ -1,6 +1,8 @@
 // The kernel table's rows for contractions, pooling, resampling and recurrences.
 #include "backend/conv/conv.hpp"
 #include "backend/gemm/matmul.hpp"
+#include "backend/resample/resample.hpp"
+#include "backend/sequence/sequence.hpp"
 #include "backend/window/pool.hpp"
 
 namespace lz {
@@ -15,6 +17,13 @@ KernelRows networkKernels() {
       {Op::MaxPoolGradient, makePool},
       {Op::AveragePool, makePool},
       {Op::AveragePoolGradient, makePool},
+      {Op::Resize, makeResize},
+      {Op::ResizeAxis, makeResize},
+      {Op::Blend, makeBlend},
+      {Op::FusedAttention, makeAttention},
+      {Op::AttentionGradient, makeAttention},
+      {Op::FusedRecurrent, makeRecurrent},
+      {Op::RecurrentGradient, makeRecurrentGradient},
   };
 }
 

@@ -11,10 +11,12 @@ namespace {
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
 
 const Ints& checked(const Ints& values, size_t count, int64_t least, std::string_view role) {
-  if (values.size() != count) fail<ShapeError>("the ", role, " ", listText(values), " must have ", count, " values");
+  if (values.size() != count)
+    fail<ShapeError>("the ", role, " ", listText(values), " must have ", count, " values");
   for (const int64_t value : values) {
     if (value < least || value > kLargestSetting) {
-      fail<ShapeError>("the ", role, " ", listText(values), " must lie between ", least, " and ", kLargestSetting);
+      fail<ShapeError>("the ", role, " ", listText(values), " must lie between ", least, " and ",
+                       kLargestSetting);
     }
   }
   return values;
@@ -27,7 +29,8 @@ int64_t WindowAxis::windowCount(bool ceilMode) const {
   const int64_t room = input + before + after - extent();
   int64_t count = room + (ceilMode ? stride - 1 : 0);
   if (count < 0) {
-    fail<ShapeError>("the window spans ", extent(), " elements, but the input has only ", input + before + after,
+    fail<ShapeError>("the window spans ", extent(), " elements, but the input has only ",
+                     input + before + after,
                      " with its padding; use a larger input, a smaller kernel or more padding");
   }
   count = count / stride + 1;
@@ -69,8 +72,8 @@ Window::Window(const Attributes& attributes, const Ints& kernel, const Shape& in
 Ints perAxis(const Ints& values, size_t count, std::string_view role) {
   if (values.size() == count) return values;
   if (values.size() != 1) {
-    fail<ShapeError>("the ", role, " ", listText(values), " must have one value, or one for each of the ", count,
-                     " spatial axes");
+    fail<ShapeError>("the ", role, " ", listText(values), " must have one value, or one for each of the ",
+                     count, " spatial axes");
   }
   Ints repeated(count, values[0]);
   return repeated;

@@ -27,8 +27,8 @@ struct WindowAxis {
   int64_t coveredInput() const { return (output - 1) * stride + extent() - before - after; }
 };
 
-/// One axis for each size in `kernel`, from the attributes "stride", "dilation" and "padding" (all the starts,
-/// then all the ends). Throws if they are not valid. `input` and `output` are left to the caller.
+/// One axis for each size in `kernel`, from the attributes "stride", "dilation" and "padding" (all the
+/// starts, then all the ends). Throws if they are not valid. `input` and `output` are left to the caller.
 std::vector<WindowAxis> windowAxes(const Attributes& attributes, const Ints& kernel);
 
 /// A window over fixed shapes, with axes of size 1 in front where it has fewer than three.

@@ -52,6 +52,12 @@ bool isPointwise(const ConvShape& shape) {
          });
 }
 
+// Patches this narrow cost more to copy than to multiply, and oneDNN's direct kernels are ahead.
+bool isNarrow(const ConvShape& shape) {
+  return shape.groups > 1 ? std::min(shape.inputs, shape.outputs) <= 16
+                          : shape.outputs < 8 && shape.inputs >= 16;
+}
+
 KernelPtr makePointwise(KernelRequest request, const ConvShape& shape) {
   const int64_t pixels = shape.window.images * shape.window.outputPixels();
   const DType dtype = request.outputs[0].dtype;
@@ -74,8 +80,8 @@ KernelPtr makePointwise(KernelRequest request, const ConvShape& shape) {
 }  // namespace
 
 ConvShape::ConvShape(const KernelRequest& request)
-    : window(request.attributes, Ints(weightOf(request).begin() + 2, weightOf(request).end()), inputOf(request),
-             outputOf(request)),
+    : window(request.attributes, Ints(weightOf(request).begin() + 2, weightOf(request).end()),
+             inputOf(request), outputOf(request)),
       groups(request.attributes.integer("groups")),
       inputs(weightOf(request)[1]),
       outputs(weightOf(request)[0] / groups) {}
@@ -86,7 +92,8 @@ double ConvShape::products() const {
 }
 
 bool ConvShape::hasAllWindows() const {
-  return std::ranges::all_of(window.axes, [](const WindowAxis& axis) { return axis.output == axis.windowCount(); });
+  return std::ranges::all_of(window.axes,
+                             [](const WindowAxis& axis) { return axis.output == axis.windowCount(); });
 }
 
 KernelPtr makeConv(const KernelRequest& request) {
@@ -95,7 +102,7 @@ KernelPtr makeConv(const KernelRequest& request) {
   if (isPointwise(shape)) return makePointwise(request, shape);
   if (request.outputs[0].dtype == DType::Float32) {
     if (shape.inputs == 1 && shape.outputs == 1) return makeDepthwiseConv(request, shape);
-    if (computesInBFloat16(request)) {
+    if (computesInBFloat16(request) || isNarrow(shape)) {
       if (KernelPtr kernel = makeOneDnnConv(request, shape)) return kernel;
     }
     if (KernelPtr kernel = makeWinogradConv(request, shape)) return kernel;

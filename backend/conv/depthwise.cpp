@@ -35,14 +35,16 @@ HWY_INLINE void filterPixels(const PixelRun run, int64_t first, const float* sou
       const auto weight = access.load(weights + tap.index * channels + c);
       const float* from = source + tap.source * channels + c;
       HWY_UNROLL(8)
-      for (int i = 0; i < Pixels; ++i) sums[i] = hn::MulAdd(access.load(from + i * sourceStep), weight, sums[i]);
+      for (int i = 0; i < Pixels; ++i)
+        sums[i] = hn::MulAdd(access.load(from + i * sourceStep), weight, sums[i]);
     }
     HWY_UNROLL(8)
     for (int i = 0; i < Pixels; ++i) access.store(sums[i], target + i * targetStep + c);
   });
 }
 
-void filterRun(const PixelRun& run, const float* source, const float* weights, float* target, int64_t channels) {
+void filterRun(const PixelRun& run, const float* source, const float* weights, float* target,
+               int64_t channels) {
   // A last group overlaps the one before it, which is cheaper than going pixel by pixel.
   if (run.count >= 6) {
     for (int64_t i = 0; i < run.count; i += 6) {
@@ -72,7 +74,8 @@ HWY_INLINE void correlateTaps(const Tap* taps, int64_t pixels, const float* dy, 
       const auto gradient = access.load(dy + i * channels + c);
       const float* from = x + i * xStep + c;
       HWY_UNROLL(9)
-      for (int t = 0; t < Count; ++t) totals[t] = hn::MulAdd(access.load(from + offsets[t]), gradient, totals[t]);
+      for (int t = 0; t < Count; ++t)
+        totals[t] = hn::MulAdd(access.load(from + offsets[t]), gradient, totals[t]);
     }
     HWY_UNROLL(9)
     for (int t = 0; t < Count; ++t) {
@@ -113,7 +116,9 @@ namespace {
 // What is handed to an epilogue at once.
 constexpr int64_t kBlockElements = 16384;
 
-int64_t longestSegment(const ConvShape& shape) { return std::max<int64_t>(32, kBlockElements / shape.groups); }
+int64_t longestSegment(const ConvShape& shape) {
+  return std::max<int64_t>(32, kBlockElements / shape.groups);
+}
 
 int threadsOf(const KernelRequest& request, const ConvShape& shape) {
   return threadsFor(static_cast<int64_t>(shape.products()), request.threads);
@@ -142,7 +147,8 @@ class Filter final : public ArrangingKernel<float> {
       for (int64_t first = share.begin; first < share.end; first += step) {
         const Range segments{first, std::min(share.end, first + step)};
         walk_.forEachRun(segments, tapList_.in(buffers, thread), [&](const PixelRun& run) {
-          HWY_DYNAMIC_DISPATCH(filterRun)(run, buffers.input<float>(0), weights, buffers.output<float>(), channels_);
+          HWY_DYNAMIC_DISPATCH(filterRun)(run, buffers.input<float>(0), weights, buffers.output<float>(),
+                                          channels_);
         });
         const Range pixels = walk_.pixelsOf(segments);
         done(thread, {pixels.begin, pixels.size(), 0, channels_});
@@ -181,7 +187,8 @@ class WeightGradient final : public Kernel {
       std::fill_n(sums, taps_ * channels_, 0.0F);
       const Range segments = shareOf(walk_.segments(), threads_, thread);
       walk_.forEachRun(segments, tapList_.in(buffers, thread), [&](const PixelRun& run) {
-        HWY_DYNAMIC_DISPATCH(correlateRun)(run, buffers.input<float>(0), buffers.input<float>(1), sums, channels_);
+        HWY_DYNAMIC_DISPATCH(correlateRun)(run, buffers.input<float>(0), buffers.input<float>(1), sums,
+                                           channels_);
       });
     });
     for (int thread = 1; thread < threads_; ++thread) {

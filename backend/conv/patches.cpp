@@ -18,7 +18,8 @@ class Patches {
       : taps_(shape.window.taps()),
         pixelSize_(shape.allInputs()),
         // An odd number of cache lines, so that a column does not fall on a few cache sets.
-        stride_(taps_ * mostChannels < 64 ? taps_ * mostChannels : (ceilDivide(taps_ * mostChannels, 16) | 1) * 16),
+        stride_(taps_ * mostChannels < 64 ? taps_ * mostChannels
+                                          : (ceilDivide(taps_ * mostChannels, 16) | 1) * 16),
         // Fills part of L2, but has enough rows to repay fetching the weights.
         mostRows_(std::clamp<int64_t>(32768 / stride_, 120, 384)),
         walk_(shape.window, WindowWalk::Direction::Forward, mostRows_),
@@ -70,7 +71,8 @@ class Patches {
       const Tap tap = run.taps[i];
       count = 1;
       while (channels.size() == pixelSize_ && i + count < std::ssize(run.taps) &&
-             run.taps[i + count].index == tap.index + count && run.taps[i + count].source == tap.source + count) {
+             run.taps[i + count].index == tap.index + count &&
+             run.taps[i + count].source == tap.source + count) {
         ++count;
       }
       visit(tap.source * pixelSize_ + channels.begin, tap.index * channels.size(), count * channels.size());
@@ -205,13 +207,14 @@ class InputGradient final : public ArrangingKernel<T> {
     parallelFor(threads_, batches_ * slices_.count(), [&](int thread, Range tasks) {
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
         const int64_t batch = task / slices_.count();
-        const Range images{shape_.window.images * batch / batches_, shape_.window.images * (batch + 1) / batches_};
+        const Range images{shape_.window.images * batch / batches_,
+                           shape_.window.images * (batch + 1) / batches_};
         const int64_t slice = task % slices_.count();
         // The slices that this thread has of these images are cleared and handed over together.
         const int64_t first = slices_.channels(std::max<int64_t>(0, slice - (task - tasks.begin))).begin;
         const int64_t end = slices_.channels(std::min(slices_.count(), slice + tasks.end - task) - 1).end;
-        const Block block{images.begin * shape_.window.inputPixels(), images.size() * shape_.window.inputPixels(),
-                          first, end - first};
+        const Block block{images.begin * shape_.window.inputPixels(),
+                          images.size() * shape_.window.inputPixels(), first, end - first};
         if (slices_.channels(slice).begin == first) clear(buffers.output<T>(), block);
         addSlice(buffers, thread, weights, images, slice);
         if (slices_.channels(slice).end == end) done(thread, block);
@@ -241,7 +244,8 @@ class InputGradient final : public ArrangingKernel<T> {
       std::fill_n(first, block.rows * block.columns, T{});
       return;
     }
-    for (int64_t row = 0; row < block.rows; ++row) std::fill_n(first + row * shape_.allInputs(), block.columns, T{});
+    for (int64_t row = 0; row < block.rows; ++row)
+      std::fill_n(first + row * shape_.allInputs(), block.columns, T{});
   }
 
   void addSlice(const Buffers& buffers, int thread, const T* weights, Range images, int64_t slice) const {
@@ -279,8 +283,9 @@ class WeightGradient final : public Kernel {
         slices_(shape),
         patches_(shape, slices_.mostChannels(), threads_, scratch_),
         pixelParts_(static_cast<int>(std::min<int64_t>(
-            patches_.walk().segments(),
-            slices_.count() >= int64_t{4} * threads_ ? 1 : threads_ / std::gcd<int64_t>(threads_, slices_.count())))),
+            patches_.walk().segments(), slices_.count() >= int64_t{4} * threads_
+                                            ? 1
+                                            : threads_ / std::gcd<int64_t>(threads_, slices_.count())))),
         workspace_(scratch_.add<T>(gemmWorkspace(shape.outputs, patches_.mostRows()), threads_)),
         sums_(scratch_.add<T>(slices_.mostChannels() * shape.window.taps() * shape.outputs,
                               pixelParts_ == 1 ? threads_ : slices_.count() * pixelParts_)) {}
@@ -337,8 +342,9 @@ class WeightGradient final : public Kernel {
     // A cache line of output channels at a time.
     for (int64_t o = 0; o < shape_.outputs; o += 16) {
       for (int64_t c = 0; c < channels; ++c) {
-        transposeRows<T>({sums + c * shape_.outputs + o, channels * shape_.outputs, to + o * rowSize + c * taps,
-                          rowSize, taps, std::min<int64_t>(16, shape_.outputs - o)});
+        transposeRows<T>({sums + c * shape_.outputs + o, channels * shape_.outputs,
+                          to + o * rowSize + c * taps, rowSize, taps,
+                          std::min<int64_t>(16, shape_.outputs - o)});
       }
     }
   }

@@ -1,5 +1,5 @@
-// Winograd's convolution for 3x3 kernels of stride 1, in all three directions. Tiles of pixels and the weights
-// are transformed into points, and each point is one matrix product over the channels.
+// Winograd's convolution for 3x3 kernels of stride 1, in all three directions. Tiles of pixels and the
+// weights are transformed into points, and each point is one matrix product over the channels.
 //
 // The larger side is transformed a cache-sized piece at a time and never stored whole: the tiles in the early
 // layers of a network ("by tiles"), the weights in the late ones ("by panels").
@@ -60,7 +60,9 @@ class Tiling {
 
   int tile() const { return tile_; }
   /// The first target pixel of a row of tiles, counted over all images.
-  int64_t firstPixel(int64_t row) const { return (row / down_ * target.height + row % down_ * tile_) * target.width; }
+  int64_t firstPixel(int64_t row) const {
+    return (row / down_ * target.height + row % down_ * tile_) * target.width;
+  }
 
   /// Row `i` of `to` gets tile `tiles.begin + i` of the source or, for `FromOutput`, of the target.
   void load(WinogradStep step, const float* pixels, Range tiles, Range channels, const Points& to) const {
@@ -86,7 +88,8 @@ class Tiling {
     }
   }
 
-  /// Each matrix of `to` gets the weights between up to `kChunk` source channels and a panel's target channels.
+  /// Each matrix of `to` gets the weights between up to `kChunk` source channels and a panel's target
+  /// channels.
   void loadWeights(const float* weights, Range rows, Range columns, float* to, int64_t pointStride) const {
     const int64_t rowStep = backward_ ? target.channels * kTaps : kTaps;
     const int64_t columnStep = backward_ ? kTaps : source.channels * kTaps;
@@ -97,7 +100,8 @@ class Tiling {
                             byTap + row * columns.size(), tapStride, columns.size(), kTaps});
     }
     WinogradSquares squares;
-    for (int tap = 0; tap < kTaps; ++tap) squares.from[tap] = byTap + (backward_ ? kTaps - 1 - tap : tap) * tapStride;
+    for (int tap = 0; tap < kTaps; ++tap)
+      squares.from[tap] = byTap + (backward_ ? kTaps - 1 - tap : tap) * tapStride;
     for (int point = 0; point < points; ++point) squares.to[point] = to + point * pointStride;
     winogradTransform(WinogradStep::FromWeights, tile_)(squares, rows.size() * columns.size());
   }
@@ -118,7 +122,9 @@ class Tiling {
   }
 
   int64_t chunks() const { return ceilDivide(source.channels, kChunk); }
-  Range chunk(int64_t index) const { return {index * kChunk, std::min(source.channels, (index + 1) * kChunk)}; }
+  Range chunk(int64_t index) const {
+    return {index * kChunk, std::min(source.channels, (index + 1) * kChunk)};
+  }
   int64_t panels() const { return ceilDivide(target.channels, panelWidth); }
   Range panel(int64_t index) const {
     return {index * panelWidth, std::min(target.channels, (index + 1) * panelWidth)};
@@ -133,7 +139,8 @@ class Tiling {
 
  private:
   template <typename Pointer>
-  void locate(const Image& image, int size, int64_t index, Pointer pixels, Pointer outside, Pointer* square) const {
+  void locate(const Image& image, int size, int64_t index, Pointer pixels, Pointer outside,
+              Pointer* square) const {
     const int64_t row = index / across;
     const int64_t top = row % down_ * tile_ - image.top;
     const int64_t left = index % across * tile_ - image.left;
@@ -177,7 +184,8 @@ class ConvByTiles final : public ArrangingKernel<float> {
       const int64_t end = rows.end * tiling_.across;
       for (int64_t first = rows.begin * tiling_.across; first < end; first += blockTiles_) {
         const Range tiles{first, std::min(end, first + blockTiles_)};
-        tiling_.load(WinogradStep::FromInput, buffers.input<float>(0), tiles, {0, tiling_.source.channels}, sources);
+        tiling_.load(WinogradStep::FromInput, buffers.input<float>(0), tiles, {0, tiling_.source.channels},
+                     sources);
         for (int64_t point = 0; point < tiling_.points; ++point) {
           gemm(Gemm<float>{.rows = tiles.size(),
                            .columns = tiling_.target.channels,
@@ -238,9 +246,10 @@ class WeightGradientByTiles final : public Kernel {
         const Range columns = tiling_.panel(piece / tiling_.chunks());
         for (int64_t point = 0; point < tiling_.points; ++point) {
           for (int part = 0; part < threads_; ++part) {
-            const float* sums = sums_.in(buffers, part) + point * sumStride_ + rows.begin * outputs_ + columns.begin;
-            (part == 0 ? copyRows<float> : addRows<float>)(
-                {sums, outputs_, totals + point * kTotalStride, columns.size(), rows.size(), columns.size()});
+            const float* sums =
+                sums_.in(buffers, part) + point * sumStride_ + rows.begin * outputs_ + columns.begin;
+            (part == 0 ? copyRows<float> : addRows<float>)({sums, outputs_, totals + point * kTotalStride,
+                                                            columns.size(), rows.size(), columns.size()});
           }
         }
         tiling_.storeWeights(totals, kTotalStride, rows, columns, buffers.output<float>());
@@ -254,7 +263,8 @@ class WeightGradientByTiles final : public Kernel {
   static constexpr int64_t kTotalStride = spread(kChunk * kWidestPanel);
 
   void sumTiles(const Buffers& buffers, int thread, Range share) const {
-    const Points sources{sources_.in(buffers, thread), spread(kBlockTiles * spread(inputs_)), spread(inputs_)};
+    const Points sources{sources_.in(buffers, thread), spread(kBlockTiles * spread(inputs_)),
+                         spread(inputs_)};
     const Points gradients{gradients_.in(buffers, thread), spread(kBlockTiles * outputs_), outputs_};
     const int64_t step = ceilDivide(share.size(), ceilDivide(share.size(), kBlockTiles));
     for (int64_t first = share.begin; first < share.end; first += step) {
@@ -341,7 +351,8 @@ class PanelWork {
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         const Range columns = tiling_.panel(panel);
         const Points gradients{targets_.in(buffers, thread), targetStride_, columns.size()};
-        tiling_.load(WinogradStep::FromOutput, buffers.input<float>(0), {0, tiling_.count}, columns, gradients);
+        tiling_.load(WinogradStep::FromOutput, buffers.input<float>(0), {0, tiling_.count}, columns,
+                     gradients);
         for (int64_t chunk = 0; chunk < tiling_.chunks(); ++chunk) {
           for (int64_t point = 0; point < tiling_.points; ++point) {
             gemm(Gemm<float>{.rows = tiling_.chunk(chunk).size(),
@@ -406,10 +417,12 @@ class WeightGradientByPanels final : public Kernel {
 };
 
 bool applies(const ConvShape& shape) {
-  const auto fits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const auto fits = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
   // Whole vectors on every CPU.
-  return shape.window.rank == 2 && fits(shape.window.axes[1]) && fits(shape.window.axes[2]) && shape.groups == 1 &&
-         shape.inputs % 16 == 0 && shape.outputs % 16 == 0;
+  return shape.window.rank == 2 && fits(shape.window.axes[1]) && fits(shape.window.axes[2]) &&
+         shape.groups == 1 && shape.inputs % 16 == 0 && shape.outputs % 16 == 0;
 }
 
 // In multiply-adds of a plain convolution.

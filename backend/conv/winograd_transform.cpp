@@ -45,7 +45,8 @@ consteval Coefficients coefficientsOf(WinogradStep step, int tile) {
   }
   if (step != WinogradStep::ToWeights && step != WinogradStep::ToOutput) return m;
   Coefficients transposed{m.columns, m.rows};
-  for (int i = 0; i < m.rows * m.columns; ++i) transposed.at[i % m.columns][i / m.columns] = m.at[i / m.columns][i % m.columns];
+  for (int i = 0; i < m.rows * m.columns; ++i)
+    transposed.at[i % m.columns][i / m.columns] = m.at[i / m.columns][i % m.columns];
   return transposed;
 }
 

@@ -28,7 +28,8 @@ int64_t evenBlock(int64_t size, int64_t limit, int64_t multiple) {
 // Whether walking down a column of a matrix would keep hitting the same cache sets, or a new page.
 bool thrashes(int64_t stride) { return stride % 64 == 0 || stride > 256; }
 
-Panels packedPanels(const float* packed, int64_t depth, int64_t firstRow, int64_t columns, PanelFormat format) {
+Panels packedPanels(const float* packed, int64_t depth, int64_t firstRow, int64_t columns,
+                    PanelFormat format) {
   const int64_t whole = columns & -format.width;
   const int64_t tailWidth = (columns - whole + format.lanes - 1) & -format.lanes;
   return {packed + firstRow * format.width, format.width * depth, format.width,
@@ -36,7 +37,8 @@ Panels packedPanels(const float* packed, int64_t depth, int64_t firstRow, int64_
 }
 
 // Reads `b` where it lies, but for a tail that is not made of whole vectors.
-Panels plainPanels(MatrixView<float> b, int64_t depth, int64_t columns, PanelFormat format, float* workspace) {
+Panels plainPanels(MatrixView<float> b, int64_t depth, int64_t columns, PanelFormat format,
+                   float* workspace) {
   const int64_t whole = columns & -format.width;
   if (columns % format.lanes == 0) return {b.data, format.width, b.rowStride, b.data + whole, b.rowStride};
   packMatrix(b.from(0, whole), depth, columns - whole, workspace);
@@ -105,7 +107,8 @@ int64_t gemmWorkspace(int64_t columns, int64_t depth) {
 void packMatrix(MatrixView<float> matrix, int64_t rows, int64_t columns, float* packed) {
   const PanelFormat format = panelFormat<float>();
   const int64_t last = (columns - 1) & -format.width;
-  if (columns % format.lanes != 0) std::fill_n(packed + last * rows, format.widthAt(last, columns) * rows, 0.0F);
+  if (columns % format.lanes != 0)
+    std::fill_n(packed + last * rows, format.widthAt(last, columns) * rows, 0.0F);
   // A few rows or a few columns at a time, so that both sides are walked in long runs.
   const bool plain = matrix.columnStride == 1;
   const int64_t band = plain ? (columns > format.width ? 16 : rows) : 128;
@@ -139,8 +142,8 @@ void gemm(const Gemm<float>& p, float* workspace, GemmDone done) {
     multiplyByDots(p);
   } else if (!p.packedB && p.columns == 1 && p.cStride == 1 && p.a.rowStride == 1) {
     // A column of results is also a row, which fills the vectors.
-    const Gemm<float> turned{1, p.rows, p.depth, p.b.transposed(), p.a.transposed(), nullptr, p.c, p.rows,
-                             p.accumulate};
+    const Gemm<float> turned{1,       p.rows, p.depth, p.b.transposed(), p.a.transposed(),
+                             nullptr, p.c,    p.rows,  p.accumulate};
     multiplyBlocks(turned, workspace, [](const Block&) {});
   } else {
     return multiplyBlocks(p, workspace, done);
@@ -157,9 +160,10 @@ void gemm(const Gemm<double>& p, double* /*workspace*/, GemmDone done) {
       return static_cast<blasint>(m.columnStride == 1 ? std::max(m.rowStride, across)
                                                       : std::max(m.columnStride, down));
     };
-    cblas_dgemm(CblasRowMajor, order(p.a), order(b), static_cast<blasint>(p.rows), static_cast<blasint>(columns),
-                static_cast<blasint>(p.depth), 1, p.a.data, stride(p.a, p.rows, p.depth), b.data,
-                stride(b, p.depth, columns), p.accumulate ? 1 : 0, p.c + column, static_cast<blasint>(p.cStride));
+    cblas_dgemm(CblasRowMajor, order(p.a), order(b), static_cast<blasint>(p.rows),
+                static_cast<blasint>(columns), static_cast<blasint>(p.depth), 1, p.a.data,
+                stride(p.a, p.rows, p.depth), b.data, stride(b, p.depth, columns), p.accumulate ? 1 : 0,
+                p.c + column, static_cast<blasint>(p.cStride));
   };
   if (p.depth == 0) {
     clearUnlessAccumulating(p);
@@ -205,7 +209,8 @@ GemmSplit splitGemm(int64_t rows, int64_t columns, int64_t depth, int threads, b
       const auto m = static_cast<double>(ceilDivide(rows, rowParts));
       const auto n = static_cast<double>(std::min(columns, ceilDivide(panels, columnParts) * format.width));
       const auto k = static_cast<double>(ceilDivide(depth, depthParts));
-      const double cost = k * (m * n + kFetch * m + kPack * n) + (depthParts > 1 ? kSum * m * n + kSecondPass : 0);
+      const double cost =
+          k * (m * n + kFetch * m + kPack * n) + (depthParts > 1 ? kSum * m * n + kSecondPass : 0);
       if (cost < bestCost) {
         bestCost = cost;
         best = {rowParts, columnParts, depthParts};

@@ -21,8 +21,8 @@ struct MatrixView {
   MatrixView transposed() const { return {data, columnStride, rowStride}; }
 };
 
-/// A packed matrix is a series of row-major panels of `width` columns. The last may be narrower, and is padded
-/// with zeros to a multiple of `lanes`. So the panel at column `c` starts at element `c * rows`.
+/// A packed matrix is a series of row-major panels of `width` columns. The last may be narrower, and is
+/// padded with zeros to a multiple of `lanes`. So the panel at column `c` starts at element `c * rows`.
 struct PanelFormat {
   int64_t width = 1;
   int64_t lanes = 1;

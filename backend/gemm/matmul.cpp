@@ -42,8 +42,8 @@ class MatMul final : public BlockKernel {
     }
     // With more rows, packing on the way costs too little to keep a second copy of the weights for.
     constexpr int64_t kMostRowsToPackFor = 200;
-    packed_ = std::is_same_v<T, float> && request.stable[1] && oneB && columns_ >= 8 && depth_ > 0 && split_.depth == 1 &&
-              rows_ <= kMostRowsToPackFor * split_.rows;
+    packed_ = std::is_same_v<T, float> && request.stable[1] && oneB && columns_ >= 8 && depth_ > 0 &&
+              split_.depth == 1 && rows_ <= kMostRowsToPackFor * split_.rows;
     workspace_ = scratch_.add<T>(gemmWorkspace(columns_, depth_), threads_);
     partials_ = scratch_.add<T>(rows_ * columns_, split_.depth - 1);
   }
@@ -56,7 +56,8 @@ class MatMul final : public BlockKernel {
       if (packed_) {
         Hasher layout;
         layout.add(Op::MatMul, transposeB_, depth_, columns_, format_.width);
-        const auto pack = [b = viewOfB(nullptr), depth = depth_, columns = columns_](const void* plain, void* to) {
+        const auto pack = [b = viewOfB(nullptr), depth = depth_, columns = columns_](const void* plain,
+                                                                                     void* to) {
           packMatrix({static_cast<const T*>(plain), b.rowStride, b.columnStride}, depth, columns,
                      static_cast<T*>(to));
         };
@@ -94,7 +95,8 @@ class MatMul final : public BlockKernel {
     const Range depth = shareOf(depth_, split_.depth, depthPart);
     const T* a = buffers.input<T>(0) + indicesOfA_[matrix] * rows_ * depth_;
     const T* b = buffers.input<T>(1) + indicesOfB_[matrix] * depth_ * columns_;
-    T* c = depthPart == 0 ? buffers.output<T>() + matrix * rows_ * columns_ : partials_.in(buffers, depthPart - 1);
+    T* c = depthPart == 0 ? buffers.output<T>() + matrix * rows_ * columns_
+                          : partials_.in(buffers, depthPart - 1);
 
     Gemm<T> product{.rows = rows.size(),
                     .columns = columns.size(),
@@ -110,8 +112,8 @@ class MatMul final : public BlockKernel {
     }
     gemm(product, workspace, [&](const Block& block) {
       if (split_.depth > 1) return;
-      done(thread, {matrix * rows_ + rows.begin + block.firstRow, block.rows, columns.begin + block.firstColumn,
-                    block.columns});
+      done(thread, {matrix * rows_ + rows.begin + block.firstRow, block.rows,
+                    columns.begin + block.firstColumn, block.columns});
     });
   }
 

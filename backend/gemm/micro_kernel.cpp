@@ -21,7 +21,8 @@ constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
 template <int Rows, int Vectors>
-HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b, Vector (&sums)[Rows][Vectors]) {
+HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b,
+                                Vector (&sums)[Rows][Vectors]) {
   const Floats d;
   Vector right[Vectors];
   HWY_UNROLL(4)
@@ -54,7 +55,8 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
   if constexpr (kSets > 1) {
     for (; left >= kSets; left -= kSets) {
       HWY_UNROLL(4)
-      for (int set = 0; set < kSets; ++set, a += step, b += bStride) addOuterProduct(a, rowStride, b, sums[set]);
+      for (int set = 0; set < kSets; ++set, a += step, b += bStride)
+        addOuterProduct(a, rowStride, b, sums[set]);
     }
   }
   for (; left > 0; --left, a += step, b += bStride) addOuterProduct(a, rowStride, b, sums[0]);
@@ -71,15 +73,16 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
 
 // The last `columns` columns, fewer than a panel.
 template <int Rows, int Vectors = kPanelVectors>
-HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float* a, float* c, int64_t columns) {
+HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float* a, float* c,
+                             int64_t columns) {
   if constexpr (Vectors > 1) {
     if (columns <= (Vectors - 1) * kLanes) return multiplyTail<Rows, Vectors - 1>(p, b, a, c, columns);
   }
   const Floats d;
   const bool whole = columns == Vectors * kLanes;
   HWY_ALIGN float tile[Rows * kPanelWidth];
-  multiplyTile<Rows, Vectors>(p, a, b.tail, b.tailRowStride, whole ? c : tile, whole ? p.cStride : kPanelWidth,
-                              whole && p.accumulate);
+  multiplyTile<Rows, Vectors>(p, a, b.tail, b.tailRowStride, whole ? c : tile,
+                              whole ? p.cStride : kPanelWidth, whole && p.accumulate);
   if (whole) return;
   HWY_UNROLL(1)
   for (int r = 0; r < Rows; ++r) {

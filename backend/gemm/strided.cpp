@@ -48,7 +48,8 @@ void addRowsOf(const Strided<T>& matrix) {
       hn::StoreU(hn::Add(hn::LoadU(d, from + i), hn::LoadU(d, to + i)), d, to + i);
     }
     const size_t rest = m.columns - i;
-    if (rest > 0) hn::StoreN(hn::Add(hn::LoadN(d, from + i, rest), hn::LoadN(d, to + i, rest)), d, to + i, rest);
+    if (rest > 0)
+      hn::StoreN(hn::Add(hn::LoadN(d, from + i, rest), hn::LoadN(d, to + i, rest)), d, to + i, rest);
   }
 }
 

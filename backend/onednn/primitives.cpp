@@ -48,7 +48,8 @@ class Primitive final : public Kernel {
                                                   i < 2 ? operand.wanted : operand.plain);
       operand.reorder = dnnl::reorder(reorder);
       operand.packed = i == 1 && request.stable[1];
-      if (!operand.packed) operand.copy = scratch_.add<std::byte>(static_cast<int64_t>(operand.wanted.get_size()));
+      if (!operand.packed)
+        operand.copy = scratch_.add<std::byte>(static_cast<int64_t>(operand.wanted.get_size()));
     }
     scratchpadMemory_ = scratch_.add<std::byte>(static_cast<int64_t>(scratchpad_.get_size()));
   }
@@ -146,10 +147,12 @@ KernelPtr makeOneDnnMatMul(const KernelRequest& request) {
   const Layout b = matrixLayout(request.inputs[1].shape, rank, request.attributes.flag("transpose_b"));
   const Layout c = matrixLayout(request.outputs[0].shape, rank, false);
   const Element element = operandElement(request);
-  const Layout wantedB = request.stable[1] ? Layout(b.get_dims(), element, Tag::any) : withElement(b, element);
-  return makePrimitive(request,
-                       dnnl::matmul::primitive_desc(engine(), withElement(a, element), wantedB, c, withOwnScratch(), true),
-                       {{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}});
+  const Layout wantedB =
+      request.stable[1] ? Layout(b.get_dims(), element, Tag::any) : withElement(b, element);
+  return makePrimitive(
+      request,
+      dnnl::matmul::primitive_desc(engine(), withElement(a, element), wantedB, c, withOwnScratch(), true),
+      {{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}});
 }
 
 KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape) {
@@ -180,21 +183,23 @@ KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape) {
   const auto direct = dnnl::algorithm::convolution_direct;
 
   const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, direct,
-                                                          xOperand, weightOperand, y, strides, gaps, before, after,
-                                                          withOwnScratch(), true);
+                                                          xOperand, weightOperand, y, strides, gaps, before,
+                                                          after, withOwnScratch(), true);
   if (!forward) return nullptr;
   if (request.op == Op::Conv) {
-    return makePrimitive(request, forward, {{{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DST, y}}});
+    return makePrimitive(request, forward,
+                         {{{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DST, y}}});
   }
   if (request.op == Op::ConvInputGradient) {
-    const dnnl::convolution_backward_data::primitive_desc backward(
-        engine(), direct, x, weightOperand, yOperand, strides, gaps, before, after, forward, withOwnScratch(), true);
+    const dnnl::convolution_backward_data::primitive_desc backward(engine(), direct, x, weightOperand,
+                                                                   yOperand, strides, gaps, before, after,
+                                                                   forward, withOwnScratch(), true);
     return makePrimitive(request, backward,
                          {{{DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DIFF_SRC, x}}});
   }
   const dnnl::convolution_backward_weights::primitive_desc backward(
-      engine(), direct, xOperand, Layout(weightSize, Element::f32, Tag::any), yOperand, strides, gaps, before, after,
-      forward, withOwnScratch(), true);
+      engine(), direct, xOperand, Layout(weightSize, Element::f32, Tag::any), yOperand, strides, gaps, before,
+      after, forward, withOwnScratch(), true);
   return makePrimitive(request, backward,
                        {{{DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_WEIGHTS, weight}}});
 }

@@ -64,11 +64,12 @@ HWY_INLINE void takeMaxima(const PoolOperands<T>& p, std::span<const Tap> taps, 
 }
 
 template <typename T>
-HWY_INLINE void routeToMaxima(const PoolOperands<T>& p, std::span<const Tap> taps, int64_t image, int64_t target,
-                              int64_t shift) {
+HWY_INLINE void routeToMaxima(const PoolOperands<T>& p, std::span<const Tap> taps, int64_t image,
+                              int64_t target, int64_t shift) {
   using Position = hwy::MakeSigned<T>;
   const hn::ScalableTag<T> d;
-  const auto own = hn::Set(hn::ScalableTag<Position>{}, static_cast<Position>(target - image * p.inputPixels));
+  const auto own =
+      hn::Set(hn::ScalableTag<Position>{}, static_cast<Position>(target - image * p.inputPixels));
   forEachVector<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
     auto sum = hn::Zero(d);
     for (const Tap& tap : taps) {
@@ -90,7 +91,8 @@ HWY_INLINE void average(const PoolOperands<T>& p, std::span<const Tap> taps, int
     auto sum = hn::Zero(d);
     for (const Tap& tap : taps) {
       const auto x = access.load(p.source + (tap.source + shift) * p.channels + c);
-      sum = forward ? hn::Add(sum, x) : hn::MulAdd(x, hn::Set(d, p.factors[tap.source + shift - origin]), sum);
+      sum =
+          forward ? hn::Add(sum, x) : hn::MulAdd(x, hn::Set(d, p.factors[tap.source + shift - origin]), sum);
     }
     if (forward) sum = hn::Mul(sum, hn::Set(d, p.factors[target - origin]));
     access.store(sum, p.target + target * p.channels + c);
@@ -133,7 +135,11 @@ Window windowOf(const KernelRequest& request) {
 }
 
 template <typename T>
-std::vector<T> averagingFactors(const Window& window, bool countPadding) {
+std::vector<T> averagingFactors(const Window& window, const Attributes& attributes) {
+  if (attributes.has("divisor")) {
+    return std::vector<T>(window.outputPixels(), 1 / static_cast<T>(attributes.integer("divisor")));
+  }
+  const bool countPadding = attributes.flag("count_include_pad");
   std::vector<T> sizes = {1};
   std::vector<Tap> taps;
   for (WindowAxis axis : window.axes) {
@@ -141,7 +147,8 @@ std::vector<T> averagingFactors(const Window& window, bool countPadding) {
     std::vector<T> longer(sizes.size() * axis.output);
     for (int64_t i = 0; i < axis.output; ++i) {
       findTaps(axis, WindowWalk::Direction::Forward, i, taps);
-      for (size_t j = 0; j < sizes.size(); ++j) longer[j * axis.output + i] = sizes[j] * static_cast<T>(taps.size());
+      for (size_t j = 0; j < sizes.size(); ++j)
+        longer[j * axis.output + i] = sizes[j] * static_cast<T>(taps.size());
     }
     sizes = std::move(longer);
   }
@@ -162,18 +169,27 @@ class Pool {
         keepPositions_(op_ == Op::MaxPool && request.used[1]),
         taps_(scratch_.add<Tap>(walk_.mostTaps(), threads_)) {
     if (op_ == Op::AveragePool || op_ == Op::AveragePoolGradient) {
-      factors_ = averagingFactors<T>(window_, request.attributes.flag("count_include_pad"));
+      factors_ = averagingFactors<T>(window_, request.attributes);
     }
   }
 
   size_t scratchBytes() const { return scratch_.bytes(); }
-  size_t footprintBytes() const { return sizeof(*this) + walk_.footprintBytes() + factors_.size() * sizeof(T); }
+  size_t footprintBytes() const {
+    return sizeof(*this) + walk_.footprintBytes() + factors_.size() * sizeof(T);
+  }
 
   void run(const Buffers& buffers, BlockDone done) const {
-    void* positions = op_ == Op::MaxPoolGradient ? buffers.inputs[1] : keepPositions_ ? buffers.outputs[1] : nullptr;
-    const PoolOperands<T> operands{op_, buffers.input<T>(0), buffers.output<T>(),
-                                   static_cast<hwy::MakeSigned<T>*>(positions), factors_.data(), channels_,
-                                   window_.inputPixels(), window_.outputPixels()};
+    void* positions = op_ == Op::MaxPoolGradient ? buffers.inputs[1]
+                      : keepPositions_           ? buffers.outputs[1]
+                                                 : nullptr;
+    const PoolOperands<T> operands{op_,
+                                   buffers.input<T>(0),
+                                   buffers.output<T>(),
+                                   static_cast<hwy::MakeSigned<T>*>(positions),
+                                   factors_.data(),
+                                   channels_,
+                                   window_.inputPixels(),
+                                   window_.outputPixels()};
     const int64_t step = std::max<int64_t>(1, kBlockElements / (walk_.segmentLength() * channels_));
     parallelFor(threads_, walk_.segments(), [&](int thread, Range share) {
       for (int64_t first = share.begin; first < share.end; first += step) {
@@ -230,7 +246,8 @@ class PoolKernel final : public BlockKernel {
 
 template <typename T>
 KernelPtr makePoolOf(const KernelRequest& request) {
-  return request.op == Op::MaxPool ? makeKernelOf<MaxPoolKernel<T>>(request) : makeKernelOf<PoolKernel<T>>(request);
+  return request.op == Op::MaxPool ? makeKernelOf<MaxPoolKernel<T>>(request)
+                                   : makeKernelOf<PoolKernel<T>>(request);
 }
 
 }  // namespace

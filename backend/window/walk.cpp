@@ -7,7 +7,8 @@
 
 namespace lz {
 
-void findTaps(const WindowAxis& axis, WindowWalk::Direction direction, int64_t target, std::vector<Tap>& taps) {
+void findTaps(const WindowAxis& axis, WindowWalk::Direction direction, int64_t target,
+              std::vector<Tap>& taps) {
   taps.clear();
   const bool forward = direction == WindowWalk::Direction::Forward;
   if (axis.adaptive) {

@@ -30,7 +30,8 @@ struct PixelRun {
 /// The targets are cut into consecutive segments, each a row or a part of one.
 class WindowWalk {
  public:
-  /// Forward, the targets are the window's outputs. Backward they are its inputs, and the sources its outputs.
+  /// Forward, the targets are the window's outputs. Backward they are its inputs, and the sources its
+  /// outputs.
   enum class Direction : uint8_t { Forward, Backward };
 
   WindowWalk(const Window& window, Direction direction, int64_t longestSegment);
@@ -71,6 +72,7 @@ class WindowWalk {
 };
 
 /// The sources of one target along one axis.
-void findTaps(const WindowAxis& axis, WindowWalk::Direction direction, int64_t target, std::vector<Tap>& taps);
+void findTaps(const WindowAxis& axis, WindowWalk::Direction direction, int64_t target,
+              std::vector<Tap>& taps);
 
 }  // namespace lz

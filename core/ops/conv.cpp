@@ -17,14 +17,16 @@ int64_t checkedGroups(const Signature& in, std::string_view second) {
                      ") must both have two axes and then the same 1, 2 or 3 spatial ones");
   }
   const int64_t groups = in.attributes.integer("groups");
-  if (groups < 1 || groups > kMaxElements) fail<ShapeError>("the number of groups must be positive, but is ", groups);
+  if (groups < 1 || groups > kMaxElements)
+    fail<ShapeError>("the number of groups must be positive, but is ", groups);
   return groups;
 }
 
 int64_t perGroup(int64_t channels, int64_t groups, const Type& owner) {
   if (channels == kFree) return kFree;
   if (channels % groups != 0) {
-    fail<ShapeError>("the ", channels, " channels of shape ", owner.shape, " cannot form ", groups, " equal groups");
+    fail<ShapeError>("the ", channels, " channels of shape ", owner.shape, " cannot form ", groups,
+                     " equal groups");
   }
   return channels / groups;
 }
@@ -38,8 +40,8 @@ std::vector<WindowAxis> axesOf(const Signature& in) {
 
 void requireChannels(const Signature& in, int64_t expected) {
   if (mayEqual(in[0].shape[1], expected)) return;
-  fail<ShapeError>("the input has ", in[0].shape[1], " channels (shape ", in[0].shape, ") but the weight expects ",
-                   expected, " (shape ", in[1].shape, ")");
+  fail<ShapeError>("the input has ", in[0].shape[1], " channels (shape ", in[0].shape,
+                   ") but the weight expects ", expected, " (shape ", in[1].shape, ")");
 }
 
 // (x, weight)
@@ -63,12 +65,14 @@ Types inputGradientTypes(const Signature& in) {
   perGroup(weight[0], groups, in[1]);
   requireChannels(in, weight[0]);
   const Ints& extra = in.attributes.ints("output_padding");
-  if (extra.size() + 2 != weight.size()) fail<ShapeError>("the output padding needs one value for each spatial axis");
+  if (extra.size() + 2 != weight.size())
+    fail<ShapeError>("the output padding needs one value for each spatial axis");
   Shape shape = {in[0].shape[0], elementCount({weight[1], groups})};
   for (WindowAxis axis : axesOf(in)) {
     const size_t i = shape.size();
     if (extra[i - 2] < 0 || extra[i - 2] >= std::max(axis.stride, axis.dilation)) {
-      fail<ShapeError>("the output padding ", listText(extra), " must be smaller than the stride or the dilation");
+      fail<ShapeError>("the output padding ", listText(extra),
+                       " must be smaller than the stride or the dilation");
     }
     axis.output = in[0].shape[i];
     if (axis.output == kFree || weight[i] == kFree) {

@@ -1,10 +1,14 @@
 // Shape rules of matrix products and Einstein sums.
+#include "core/einsum.hpp"
 #include "core/message.hpp"
 #include "core/ops/network.hpp"
 #include "core/shape_math.hpp"
 
 namespace lz {
 namespace {
+
+// Choosing the order of the products takes cubic time.
+constexpr int kMostEinsumOperands = 128;
 
 Types matMulTypes(const Signature& in) {
   const Shape& a = in[0].shape;
@@ -20,7 +24,8 @@ Types matMulTypes(const Signature& in) {
   const int64_t right = b.end()[transposeB ? -1 : -2];
   if (!mayEqual(left, right)) {
     fail<ShapeError>("the left operand has ", left, " columns (shape ", a, transposeA ? ", transposed" : "",
-                     ") but the right one has ", right, " rows (shape ", b, transposeB ? ", transposed" : "", ")");
+                     ") but the right one has ", right, " rows (shape ", b, transposeB ? ", transposed" : "",
+                     ")");
   }
   Shape shape = broadcastShapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   shape.push_back(a.end()[transposeA ? -1 : -2]);
@@ -28,11 +33,23 @@ Types matMulTypes(const Signature& in) {
   return {{in[0].dtype, std::move(shape)}};
 }
 
+Types einsumTypes(const Signature& in) {
+  if (in[0].dtype != DType::Int64) requireWideFloat(in[0], "the first operand");
+  std::vector<Shape> shapes;
+  for (const Type* type : in.inputs) {
+    requireSameDType(in[0], *type);
+    shapes.push_back(type->shape);
+  }
+  const EinsumEquation equation(in.attributes.text("equation"), shapes);
+  return {{in[0].dtype, equation.shapeOf(equation.result)}};
+}
+
 }  // namespace
 
 OpRows linalgOps() {
   return {
       {Op::MatMul, "matmul", OpClass::Kernel, 2, 2, matMulTypes},
+      {Op::Einsum, "einsum", OpClass::Composite, 1, kMostEinsumOperands, einsumTypes},
   };
 }
 

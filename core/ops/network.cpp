@@ -13,7 +13,8 @@ void requireWideFloat(const Type& type, std::string_view role) {
 }
 
 void requireType(const Type& type, const Type& expected, std::string_view role) {
-  if (type.dtype != expected.dtype) fail<TypeError>(role, " must be ", expected.dtype, ", but is ", type.dtype);
+  if (type.dtype != expected.dtype)
+    fail<TypeError>(role, " must be ", expected.dtype, ", but is ", type.dtype);
   if (!expected.accepts(type)) {
     fail<ShapeError>(role, " must have shape ", expected.shape, ", but has shape ", type.shape);
   }
@@ -21,7 +22,7 @@ void requireType(const Type& type, const Type& expected, std::string_view role) 
 
 OpRows networkOps() {
   OpRows rows;
-  for (const auto family : {linalgOps, convOps, poolOps}) {
+  for (const auto family : {linalgOps, convOps, poolOps, resampleOps, attentionOps, recurrentOps}) {
     for (const OpInfo& row : family()) rows.push_back(row);
   }
   return rows;

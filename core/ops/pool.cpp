@@ -35,8 +35,8 @@ Type pooledType(const Type& x, const Attributes& attributes) {
   }
   for (WindowAxis axis : windowAxes(attributes, sizes)) {
     if (axis.before >= axis.extent() || axis.after >= axis.extent()) {
-      fail<ShapeError>("the padding ", listText(attributes.ints("padding")), " must be smaller than the kernel ",
-                       listText(sizes));
+      fail<ShapeError>("the padding ", listText(attributes.ints("padding")),
+                       " must be smaller than the kernel ", listText(sizes));
     }
     axis.input = x.shape[i];
     result.shape[i++] = axis.windowCount(attributes.flag("ceil_mode"));

@@ -15,8 +15,9 @@ namespace {
 size_t spatialRank(const VARP& weight) {
   const int rank = weight.rank();
   if (rank < 3 || rank > kMaxWindowAxes + 2) {
-    fail<ShapeError>("conv: the weight must have two axes of channels and 1, 2 or 3 spatial ones, but has shape ",
-                     declaredType(weight).shape);
+    fail<ShapeError>(
+        "conv: the weight must have two axes of channels and 1, 2 or 3 spatial ones, but has shape ",
+        declaredType(weight).shape);
   }
   return rank - 2;
 }
@@ -125,7 +126,8 @@ VARP convTranspose(const VARP& x, const VARP& weight, const VARP& bias, const Co
 Ints samePadding(const Ints& kernel, const Ints& dilation) {
   const size_t rank = kernel.size();
   Ints padding(2 * rank);
-  const std::vector<WindowAxis> axes = windowAxes(Attributes(windowAttributes(rank, {1}, {0}, dilation)), kernel);
+  const std::vector<WindowAxis> axes =
+      windowAxes(Attributes(windowAttributes(rank, {1}, {0}, dilation)), kernel);
   for (size_t i = 0; i < rank; ++i) {
     padding[i] = (axes[i].extent() - 1) / 2;
     padding[rank + i] = axes[i].extent() / 2;

@@ -11,7 +11,9 @@ namespace lz {
 namespace {
 
 VARP product(const VARP& a, const VARP& b, bool transposeA, bool transposeB) {
-  const auto flags = [](bool left, bool right) { return Attributes{{"transpose_a", left}, {"transpose_b", right}}; };
+  const auto flags = [](bool left, bool right) {
+    return Attributes{{"transpose_a", left}, {"transpose_b", right}};
+  };
   static const Attributes kFlags[2][2] = {{flags(false, false), flags(false, true)},
                                           {flags(true, false), flags(true, true)}};
   return apply(Op::MatMul, {a, b}, kFlags[transposeA ? 1 : 0][transposeB ? 1 : 0]);
@@ -22,8 +24,9 @@ VARP widenedProduct(const VARP& a, const VARP& b, bool transposeB, DType dtype) 
   const DType wide = isFloating(dtype) ? widened(dtype) : DType::Int64;
   const bool rowVector = a.rank() == 1;
   const bool columnVector = b.rank() == 1;
-  const VARP c = product(cast(rowVector ? unsqueeze(a, {0}) : a, wide),
-                         cast(columnVector ? unsqueeze(b, {1}) : b, wide), false, transposeB && !columnVector);
+  const VARP c =
+      product(cast(rowVector ? unsqueeze(a, {0}) : a, wide), cast(columnVector ? unsqueeze(b, {1}) : b, wide),
+              false, transposeB && !columnVector);
   if (rowVector) return squeeze(c, columnVector ? Ints{-2, -1} : Ints{-2});
   return columnVector ? squeeze(c, {-1}) : c;
 }
@@ -42,7 +45,8 @@ Gradients matMulGradient(const Expr& node, const VARP& dy) {
   const bool shared = b.rank() == 2 && !transposeA;
   const VARP left = shared ? asMatrix(a) : a;
   const VARP right = shared ? asMatrix(dy) : dy;
-  const VARP db = transposeB ? product(right, left, true, transposeA) : product(left, right, !transposeA, false);
+  const VARP db =
+      transposeB ? product(right, left, true, transposeA) : product(left, right, !transposeA, false);
   const VARP da = transposeA ? product(b, dy, transposeB, true) : product(dy, b, false, !transposeB);
   return {da, db};
 }
@@ -60,7 +64,8 @@ VARP linear(const VARP& x, const VARP& weight, const VARP& bias) {
   if (input.empty() || weights.empty() || weights.size() > 2 || !mayEqual(input.back(), weights.back())) {
     const std::string name = weight.name();
     fail<ShapeError>("linear", name.empty() ? "" : " \"" + name + "\"", ": the input (shape ", input,
-                     ") must end in the number of features that the weight [out, in] expects (shape ", weights, ")");
+                     ") must end in the number of features that the weight [out, in] expects (shape ",
+                     weights, ")");
   }
   const DType dtype = promote(x.dtype(), weight.dtype());
   const VARP y = widenedProduct(x, weight, true, dtype);

@@ -5,7 +5,8 @@ namespace lz {
 
 RuleRows networkRules() {
   RuleRows rows;
-  for (const auto family : {linalgRules, convRules, poolRules}) {
+  for (const auto family : {linalgRules, convRules, poolRules, einsumRules, resizeRules, gridSampleRules,
+                            attentionRules, rotaryRules, recurrentRules}) {
     for (const OpRules& row : family()) rows.push_back(row);
   }
   return rows;

@@ -9,10 +9,22 @@ namespace lz {
 RuleRows linalgRules();
 RuleRows convRules();
 RuleRows poolRules();
+RuleRows einsumRules();
+RuleRows resizeRules();
+RuleRows gridSampleRules();
+RuleRows attentionRules();
+RuleRows rotaryRules();
+RuleRows recurrentRules();
 
 /// The dtype in which kernels work on `dtype`: 16-bit floats are widened.
 constexpr DType widened(DType dtype) {
   return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32 : dtype;
+}
+
+/// The same, but integers of up to 32 bits become a float that holds them exactly.
+inline DType exactFloat(DType dtype) {
+  if (isFloating(dtype) || byteSize(dtype) > 4) return widened(dtype);
+  return byteSize(dtype) < 4 ? DType::Float32 : DType::Float64;
 }
 
 }  // namespace lz

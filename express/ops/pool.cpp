@@ -17,12 +17,13 @@ namespace {
 template <typename Options>
 Attributes attributesOf(const Ints& kernel, const Options& options) {
   try {
-    std::vector<Attribute> list = windowAttributes(kernel.size(), options.stride.empty() ? kernel : options.stride,
-                                                   options.padding, options.dilation);
+    std::vector<Attribute> list = windowAttributes(
+        kernel.size(), options.stride.empty() ? kernel : options.stride, options.padding, options.dilation);
     list.emplace_back("kernel", kernel);
     list.emplace_back("ceil_mode", options.ceilMode);
     if constexpr (std::is_same_v<Options, AveragePoolOptions>) {
       list.emplace_back("count_include_pad", options.countIncludePad);
+      if (options.divisor != 0) list.emplace_back("divisor", options.divisor);
     }
     return Attributes(std::move(list));
   } catch (const Error&) {
@@ -30,13 +31,10 @@ Attributes attributesOf(const Ints& kernel, const Options& options) {
   }
 }
 
-MaxPoolResult pool(Op op, const VARP& x, size_t axes, const Attributes& attributes, bool withIndices = false) {
+MaxPoolResult pool(Op op, const VARP& x, size_t axes, const Attributes& attributes,
+                   bool withIndices = false) {
   const DType dtype = x.dtype();
-  DType wide = widened(dtype);
-  // A float holds each of these integers exactly.
-  if (op == Op::MaxPool && !isFloating(dtype) && byteSize(dtype) <= 4) {
-    wide = byteSize(dtype) < 4 ? DType::Float32 : DType::Float64;
-  }
+  const DType wide = op == Op::MaxPool ? exactFloat(dtype) : widened(dtype);
   const bool unbatched = x.rank() == static_cast<int>(axes) + 1;
   const VARPS outputs = applyAll(op, {cast(unbatched ? unsqueeze(x, {0}) : x, wide)}, attributes);
   const auto restore = [&](const VARP& y, DType to) { return cast(unbatched ? squeeze(y, {0}) : y, to); };
@@ -51,11 +49,13 @@ Gradients maxPoolGradient(const Expr& node, const VARP& dy) {
 Gradients maxPoolGradientGradient(const Expr& node, const VARP& dx) {
   const VARP positions = node.input(1);
   // A window that lies wholly in the padding has the position -1.
-  return {where(positions >= 0, reshape(gather(flatten(dx, 2), 2, flatten(positions, 2)), positions.shape()), 0)};
+  return {
+      where(positions >= 0, reshape(gather(flatten(dx, 2), 2, flatten(positions, 2)), positions.shape()), 0)};
 }
 
 Gradients averagePoolGradient(const Expr& node, const VARP& dy) {
-  return {apply(Op::AveragePoolGradient, {dy}, node.attributes().with({"input_shape", node.input(0).shape()}))};
+  return {
+      apply(Op::AveragePoolGradient, {dy}, node.attributes().with({"input_shape", node.input(0).shape()}))};
 }
 
 Gradients averagePoolGradientGradient(const Expr& node, const VARP& dx) {

@@ -21,6 +21,7 @@ constexpr void (*kBinders[])(Package&) = {
     bindMovementOps,
     bindOrderingOps,
     bindLossOps,
+    bindNetworkOps,
     bindRuntime,
     bindModule,
     bindFiles,

@@ -50,6 +50,7 @@ void bindShapeOps(Package& package);
 void bindMovementOps(Package& package);
 void bindOrderingOps(Package& package);
 void bindLossOps(Package& package);
+void bindNetworkOps(Package& package);
 void bindRuntime(Package& package);
 void bindModule(Package& package);
 void bindFiles(Package& package);

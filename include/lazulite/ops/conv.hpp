@@ -31,7 +31,8 @@ VARP conv(const VARP& x, const VARP& weight, const VARP& bias = {}, const ConvOp
 VARP convTranspose(const VARP& x, const VARP& weight, const VARP& bias = {},
                    const ConvTransposeOptions& options = {});
 
-/// The padding with which a convolution of stride 1 keeps its input's size. An odd amount has more at the end.
+/// The padding with which a convolution of stride 1 keeps its input's size. An odd amount has more at the
+/// end.
 Ints samePadding(const Ints& kernel, const Ints& dilation = {1});
 
 }  // namespace lz

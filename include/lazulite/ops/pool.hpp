@@ -23,6 +23,8 @@ struct AveragePoolOptions {
   bool ceilMode = false;
   /// Whether the padding counts toward a window's size.
   bool countIncludePad = true;
+  /// Unless it is 0, it stands for every window's size.
+  int64_t divisor = 0;
 };
 
 struct MaxPoolResult {

@@ -5,7 +5,7 @@
 
 namespace lz {
 
-enum class RecurrentCell : uint8_t { Lstm, Gru, Tanh, Relu };
+enum class RecurrentCell : uint8_t { Lstm = 0, Gru = 1, Tanh = 2, Relu = 3 };
 
 /// As in PyTorch: an LSTM's gates are input, forget, cell and output; a GRU's are reset, update and new.
 struct RecurrentWeights {

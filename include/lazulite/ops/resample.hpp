@@ -7,24 +7,24 @@
 
 namespace lz {
 
-enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
+enum class Interpolation : uint8_t { Nearest = 0, Linear = 1, Cubic = 2 };
 
 /// Where element `i` of a resized axis lies in the input.
 enum class Coordinates : uint8_t {
   /// (i + 0.5) / scale - 0.5
-  HalfPixel,
+  HalfPixel = 0,
   /// The same, but 0 when the result has one element.
-  HalfPixelOrZero,
+  HalfPixelOrZero = 1,
   /// The same, but centred where the scale gives no whole size.
-  HalfPixelSymmetric,
+  HalfPixelSymmetric = 2,
   /// The first and last elements of both coincide.
-  AlignCorners,
+  AlignCorners = 3,
   /// i / scale
-  Asymmetric,
+  Asymmetric = 4,
 };
 
 /// Which neighbour `Interpolation::Nearest` takes.
-enum class Rounding : uint8_t { HalfUp, HalfDown, Floor, Ceil };
+enum class Rounding : uint8_t { HalfUp = 0, HalfDown = 1, Floor = 2, Ceil = 3 };
 
 /// The defaults are PyTorch's "nearest-exact", and its other modes without `align_corners`.
 /// Its "nearest" is `Coordinates::Asymmetric` with `Rounding::Floor`.
@@ -47,7 +47,7 @@ VARP resizeTo(const VARP& x, const VARP& size, const ResizeOptions& options = {}
 VARP resizeBy(const VARP& x, const std::vector<double>& scales, const ResizeOptions& options = {});
 
 /// What lies outside a sampled tensor.
-enum class GridPadding : uint8_t { Zeros, Border, Reflection };
+enum class GridPadding : uint8_t { Zeros = 0, Border = 1, Reflection = 2 };
 
 struct GridSampleOptions {
   Interpolation mode = Interpolation::Linear;
