@@ -46,10 +46,10 @@ class Census {
   std::map<Op, bool> reached_;
 };
 
-/// Control flow and user ops have tests of their own, and only a pass makes `MulAdd`.
+/// Differentiation, control flow and user ops have tests of their own, and only a pass makes `MulAdd`.
 bool isExempt(const OpInfo& info) {
   const std::set<Op> exempt{Op::If, Op::While, Op::Scan, Op::CustomGradient, Op::CustomKernel, Op::MulAdd};
-  return info.opClass == OpClass::Internal || info.op == Op::StopGradient || exempt.contains(info.op);
+  return info.opClass == OpClass::Internal || info.op == Op::StopGradient || info.op == Op::Grad || exempt.contains(info.op);
 }
 
 TEST(Coverage, EveryOpHasARowAndEveryFloatingOpAGradient) {
