@@ -15,11 +15,12 @@ Program scheduleUpdates(Program program, size_t firstUpdate) {
   ValueIds memoryOf(program.values.size());
   std::iota(memoryOf.begin(), memoryOf.end(), 0);
   std::vector<int> lastRead(program.values.size(), -1);
-  int pause = -1;
+  // Nothing is written before the pause, or while a user's kernel may still throw.
+  int barrier = -1;
   for (int i = 0; i < first; ++i) {
     const Instruction& instruction = program.instructions[i];
     for (const ValueId input : instruction.inputs) lastRead[memoryOf[input]] = i;
-    if (instruction.op == Op::Pause) pause = i;
+    if (instruction.op == Op::Pause || instruction.op == Op::CustomKernel) barrier = i;
     if (instruction.op == Op::Transpose || infoOf(instruction.op).opClass == OpClass::View) {
       memoryOf[instruction.outputs[0]] = memoryOf[instruction.inputs[0]];
     }
@@ -29,7 +30,7 @@ Program scheduleUpdates(Program program, size_t firstUpdate) {
   std::vector<int> position(count);
   std::iota(position.begin(), position.end(), 0);
   for (int i = first; i < count; ++i) {
-    position[i] = pause;
+    position[i] = barrier;
     for (const ValueId input : program.instructions[i].inputs) {
       position[i] =
           std::max(position[i], producers[input] >= 0 ? position[producers[input]] : lastRead[input]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/observers.hpp"
 #include "core/message.hpp"
 #include "core/passes/passes.hpp"
 #include "express/apply.hpp"
@@ -129,6 +130,8 @@ Program stepProgram(const Capture& forward, const StepRequest& request, const St
   const int marker = producersOf(program)[program.outputs[resultCount + 1]];
   program.instructions.erase(program.instructions.begin() + marker);
   program.outputs.resize(resultCount);
+  // The NaN check must have seen every gradient before the first write.
+  if (observers().checksForNan) return program;
   return scheduleUpdates(std::move(program), marker);
 }
 
