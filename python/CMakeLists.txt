@@ -30,7 +30,7 @@ endforeach()
 
 add_custom_command(OUTPUT "${package}/_core/__init__.pyi"
   COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}"
-          "${Python_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/generate_stubs.py" "${package}/_core"
+          "${Python_EXECUTABLE}" -P "${CMAKE_CURRENT_SOURCE_DIR}/generate_stubs.py" "${package}/_core"
   DEPENDS lazulite_extension generate_stubs.py
   COMMENT "Generating the type stubs")
 add_custom_target(lazulite_python ALL DEPENDS "${package}/_core/__init__.pyi")

@@ -55,6 +55,22 @@ PyObject* addClass(const py::module_& scope, const std::string& name, const char
 
 }  // namespace
 
+std::shared_ptr<PyObject> hold(py::handle object) {
+  const auto release = [](void* held) {
+    Py_DECREF(static_cast<PyObject*>(held));
+    return 0;
+  };
+  return {object.inc_ref().ptr(), [release](PyObject* held) {
+            if (!Py_IsInitialized()) return;
+            // Waiting for the GIL could deadlock with a thread that has it and wants the caller's lock.
+            if (PyGILState_Check()) {
+              release(held);
+            } else {
+              Py_AddPendingCall(release, held);
+            }
+          }};
+}
+
 void setPythonError(const std::exception_ptr& thrown) noexcept {
   try {
     std::rethrow_exception(thrown);

@@ -32,6 +32,9 @@ auto callPython(const Body& body) {
   }
 }
 
+/// A reference that the library may drop on any thread, under any of its locks.
+std::shared_ptr<PyObject> hold(pybind11::handle object);
+
 void setPythonError(const std::exception_ptr& thrown) noexcept;
 
 }  // namespace lz::python

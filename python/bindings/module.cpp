@@ -309,11 +309,7 @@ void bindCalls(Class& type) {
 ModulePtr sharedModule(py::handle object) {
   if (!isModule(object)) return nullptr;
   Module* module = &requireModule(object);
-  return {module, [held = object.inc_ref()](Module* /*module*/) {
-            if (!Py_IsInitialized()) return;
-            const py::gil_scoped_acquire gil;
-            held.dec_ref();
-          }};
+  return {hold(object), module};
 }
 
 VARPS forwardInCpp(Module& module, const VARPS& inputs) {

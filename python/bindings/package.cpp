@@ -25,6 +25,7 @@ constexpr void (*kBinders[])(Package&) = {
     bindRuntime,
     bindModule,
     bindFiles,
+    bindGraphTools,
 };
 // clang-format on
 

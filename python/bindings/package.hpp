@@ -54,5 +54,6 @@ void bindNetworkOps(Package& package);
 void bindRuntime(Package& package);
 void bindModule(Package& package);
 void bindFiles(Package& package);
+void bindGraphTools(Package& package);
 
 }  // namespace lz::python

@@ -1,4 +1,4 @@
-"""Settings of one thread that last for a `with` block, or for each call of a decorated function."""
+"""Settings that last for a `with` block, or for each call of a decorated function."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,7 +8,7 @@ from lazulite._core import top
 
 @contextmanager
 def no_grad() -> Iterator[None]:
-    """What is built here cannot be differentiated, and lets go of its graph once it is read."""
+    """What this thread builds here cannot be differentiated, and lets go of its graph once it is read."""
     with closing(top._open_grad_mode(False)):
         yield
 
@@ -22,6 +22,13 @@ def enable_grad() -> Iterator[None]:
 
 @contextmanager
 def precision(name: str) -> Iterator[None]:
-    """Matmuls and convolutions built here compute in 'f32', or in 'bf16' where the CPU has it."""
+    """Matmuls and convolutions that this thread builds here compute in 'f32', or in 'bf16' where the CPU has it."""
     with closing(top._open_precision(name)):
+        yield
+
+
+@contextmanager
+def nan_check() -> Iterator[None]:
+    """Every op in the process runs unfused, and the first to give a NaN raises an error that names it."""
+    with closing(top._open_nan_check()):
         yield
