@@ -62,10 +62,11 @@ void PendingLoss::settle() {
   VARPS waiting;
   std::vector<std::shared_ptr<KeptGradient>> sums;
   release([&](const VARP& parameter, const std::shared_ptr<KeptGradient>& gradient) {
+    if (!parameter.requiresGrad()) return;
     waiting.push_back(parameter);
     sums.push_back(gradient);
   });
-  addGradients(loss, waiting, sums);
+  if (!waiting.empty()) addGradients(loss, waiting, sums);
 }
 
 bool addGradients(const VARP& loss, const VARPS& parameters,
