@@ -26,6 +26,8 @@ constexpr void (*kBinders[])(Package&) = {
     bindModule,
     bindFiles,
     bindGraphTools,
+    bindLayers,
+    bindTraining,
 };
 // clang-format on
 

@@ -55,5 +55,7 @@ void bindRuntime(Package& package);
 void bindModule(Package& package);
 void bindFiles(Package& package);
 void bindGraphTools(Package& package);
+void bindLayers(Package& package);
+void bindTraining(Package& package);
 
 }  // namespace lz::python

@@ -45,6 +45,7 @@ class Schedule {
   static Schedule sequential(const std::vector<Schedule>& parts, const Ints& milestones);
 
   void step();
+  const Optimizer& optimizer() const { return *optimizer_; }
   int64_t stepCount() const { return step_; }
   /// What each group was last given.
   const std::vector<double>& rates() const { return rates_; }

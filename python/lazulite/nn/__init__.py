@@ -9,6 +9,9 @@ from lazulite.nn._containers import ModuleDict as ModuleDict
 from lazulite.nn._containers import ModuleList as ModuleList
 from lazulite.nn._containers import ParameterDict as ParameterDict
 from lazulite.nn._containers import ParameterList as ParameterList
+from lazulite.nn._function_layers import *
+from lazulite.nn._ranked_layers import *
+from lazulite.nn._sequence_layers import *
 
 Parameter = _top.parameter
 Buffer = _top.buffer

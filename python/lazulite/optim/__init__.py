@@ -1,4 +1,4 @@
 """Optimizers, as in `torch.optim`."""
 
-from lazulite._core.optim import *
 from lazulite.optim import lr_scheduler as lr_scheduler
+from lazulite.optim._optimizers import *
