@@ -70,9 +70,9 @@ namespace pybind11::detail {
 using namespace lz::python;
 
 bool type_caster<VariableList>::load(handle source, bool /*convert*/) {
-  if (isVariable(source.ptr())) {
-    value.push_back(variableOf(source.ptr()));
-    return true;
+  // An array is iterable too, but stands for one variable and not for its rows.
+  if (isVariable(source.ptr()) || PyObject_CheckBuffer(source.ptr()) || hasattr(source, "__dlpack__")) {
+    return static_cast<bool>(value.emplace_back(toVariable(source.ptr())));
   }
   if (!isinstance<iterable>(source)) return false;
   for (const handle item : source) {

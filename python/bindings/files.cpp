@@ -19,6 +19,17 @@ std::vector<std::string> orNone(const OptionalNames& names) {
   return names.value_or(std::vector<std::string>());
 }
 
+// A model whose shapes or branches depend on data computes during the call.
+VARPS forwardWithoutGil(PipelineModule& module, const VARPS& inputs) {
+  const py::gil_scoped_release release;
+  return module.forward(inputs);
+}
+
+VARPS forwardWithoutGil(PipelineModule& module, const NamedVariables& inputs) {
+  const py::gil_scoped_release release;
+  return module.forwardByName(inputs);
+}
+
 py::object forwardPipeline(PipelineModule& module, const py::args& positional, const py::kwargs& named) {
   const auto variable = [](py::handle given) {
     VARP x = toVariable(given.ptr());
@@ -32,7 +43,7 @@ py::object forwardPipeline(PipelineModule& module, const py::args& positional, c
   VARPS inputs;
   if (!isDictionary) {
     for (const py::handle given : positional) inputs.push_back(variable(given));
-    if (named.empty()) return packVariables(module.forward(inputs));
+    if (named.empty()) return packVariables(forwardWithoutGil(module, inputs));
   }
   const std::vector<std::string> names = module.inputNames();
   if (inputs.size() > names.size())
@@ -42,7 +53,7 @@ py::object forwardPipeline(PipelineModule& module, const py::args& positional, c
   for (const auto& [name, given] : isDictionary ? py::dict(positional[0]) : py::dict(named)) {
     byName.push_back({py::str(name), variable(given)});
   }
-  return packVariables(module.forwardByName(byName));
+  return packVariables(forwardWithoutGil(module, byName));
 }
 
 std::shared_ptr<PipelineModule> load(const py::object& source, const OptionalNames& inputs,

@@ -14,47 +14,53 @@ namespace {
 using Function = const py::function&;
 
 VARPS callWith(py::handle function, const VARPS& arguments) {
-  return flattenVariables(function(*py::cast(arguments)));
+  return callPython([&] { return flattenVariables(function(*py::cast(arguments))); });
+}
+
+/// Choosing a branch and running a loop compute.
+py::object withoutGil(const std::function<VARPS()>& build) {
+  std::optional<py::gil_scoped_release> release(std::in_place);
+  const VARPS results = build();
+  release.reset();
+  return packVariables(results);
+}
+
+py::object branch(const VARP& condition, Function then, Function otherwise, const VariableList& operands) {
+  return withoutGil([&] {
+    return cond(
+        condition, [&] { return callWith(then, operands); }, [&] { return callWith(otherwise, operands); });
+  });
+}
+
+py::object loopWhile(Function condition, Function body, const VariableList& initial) {
+  const auto holds = [&](const VARPS& state) {
+    const VARPS verdict = callWith(condition, state);
+    if (verdict.size() != 1) throw Error("while_loop: cond_fn must return one variable");
+    return verdict[0];
+  };
+  const auto step = [&](const VARPS& state) { return callWith(body, state); };
+  return withoutGil([&] { return whileLoop(holds, step, initial); });
+}
+
+py::object loopOver(Function body, const VariableList& initial, const VariableList& sequences, bool reverse) {
+  const auto step = [&](const VARPS& state, const VARPS& items) {
+    VARPS arguments = state;
+    arguments.insert(arguments.end(), items.begin(), items.end());
+    return callWith(body, arguments);
+  };
+  return withoutGil([&] { return scan(step, initial, sequences, reverse); });
 }
 
 void bindControlFlow(py::module_& top) {
+  top.def("cond", branch, "pred"_a, "true_fn"_a, "false_fn"_a, "operands"_a = py::tuple(),
+          "A branch in the graph: `true_fn(*operands)` if `pred` holds, else `false_fn(*operands)`.");
   top.def(
-      "cond",
-      [](const VARP& condition, Function then, Function otherwise, const VariableList& operands) {
-        return packVariables(cond(
-            condition, [&] { return callWith(then, operands); },
-            [&] { return callWith(otherwise, operands); }));
-      },
-      "pred"_a, "true_fn"_a, "false_fn"_a, "operands"_a = py::tuple(),
-      "A branch in the graph: `true_fn(*operands)` if `pred` holds, else `false_fn(*operands)`.");
-  top.def(
-      "while_loop",
-      [](Function condition, Function body, const VariableList& initial) {
-        return packVariables(whileLoop(
-            [&](const VARPS& state) {
-              const VARPS verdict = callWith(condition, state);
-              if (verdict.size() != 1) throw Error("while_loop: cond_fn must return one variable");
-              return verdict[0];
-            },
-            [&](const VARPS& state) { return callWith(body, state); }, initial));
-      },
-      "cond_fn"_a, "body_fn"_a, "state"_a,
+      "while_loop", loopWhile, "cond_fn"_a, "body_fn"_a, "state"_a,
       "A loop in the graph: `state = body_fn(*state)` while `cond_fn(*state)`. Returns the last state, then "
-      "whatever "
-      "else the body returns, stacked.");
-  top.def(
-      "scan",
-      [](Function body, const VariableList& initial, const VariableList& sequences, bool reverse) {
-        const auto step = [&](const VARPS& state, const VARPS& items) {
-          VARPS arguments = state;
-          arguments.insert(arguments.end(), items.begin(), items.end());
-          return callWith(body, arguments);
-        };
-        return packVariables(scan(step, initial, sequences, reverse));
-      },
-      "body_fn"_a, "state"_a, "sequences"_a, py::kw_only(), "reverse"_a = false,
-      "A loop over the sequences' first axis: `state = body_fn(*state, *items)`. Returns as `while_loop` "
-      "does.");
+      "whatever else the body returns, stacked.");
+  top.def("scan", loopOver, "body_fn"_a, "state"_a, "sequences"_a, py::kw_only(), "reverse"_a = false,
+          "A loop over the sequences' first axis: `state = body_fn(*state, *items)`. Returns as `while_loop` "
+          "does.");
 }
 
 /// A tuple or a list as it is, and anything else as a tuple of one.
@@ -116,7 +122,7 @@ void bindCustomOp(py::module_& top) {
           "composition",
           [](const std::string& name, Function forward, Function gradient) {
             const auto build = [held = hold(forward)](const VARPS& inputs) {
-              return callPython([&] { return callWith(held.get(), inputs); });
+              return callWith(held.get(), inputs);
             };
             return CustomOp::composition(name, build, gradientFrom(gradient));
           },

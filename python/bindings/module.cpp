@@ -15,7 +15,7 @@ using Self = const py::object&;
 PyTypeObject* moduleType = nullptr;
 
 py::detail::value_and_holder nativePart(py::handle object) {
-  return reinterpret_cast<py::detail::instance*>(object.ptr())->get_value_and_holder();
+  return *py::detail::values_and_holders(object.ptr()).begin();
 }
 
 bool isModule(py::handle object) { return PyObject_TypeCheck(object.ptr(), moduleType); }

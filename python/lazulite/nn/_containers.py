@@ -21,7 +21,7 @@ class _Container(Module, Generic[Item]):
 
     def _put(self, name: str, item: Item) -> None:
         if isinstance(self, ParameterList | ParameterDict):
-            Module.register_parameter(self, name, item)  # type: ignore[arg-type]
+            Module.register_parameter(self, name, item)
         else:
             Module.add_module(self, name, item)
         self._names[name] = None
