@@ -2,44 +2,34 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
-#include "backend/tile/epilogue.hpp"
+#include "backend/choose_kernels.hpp"
 #include "core/hash.hpp"
 #include "core/memory_plan.hpp"
-#include "core/message.hpp"
-#include "core/ops/custom.hpp"
 
 namespace lz {
 namespace {
 
 constexpr int kNone = -1;
 
-std::string stepLabel(const Instruction& instruction) {
-  if (instruction.op == Op::CustomKernel) return customKernelOf(instruction.attributes).name;
-  if (instruction.partOf == Op::Count) return labelOf(instruction);
-  return message(labelOf(instruction), " in ", infoOf(instruction.partOf).name);
-}
-
 class Binder {
  public:
-  Binder(const Program& program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options)
+  Binder(Program& program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options)
       : program_(program),
         options_(options),
-        uses_(useCountsOf(program)),
-        memoryOf_(program.values.size()),
+        memoryOf_(memoryUnderReshapes(program)),
         places_(program.values.size()) {
-    std::iota(memoryOf_.begin(), memoryOf_.end(), 0);
     for (const HoistedPlan& value : hoisted) places_[value.value].hoisted = &value;
     for (const ValueId input : program.inputs) places_[input].block = blocks_++;
     plan_.threads = options.threads;
   }
 
   PlanPtr bind() {
-    makeKernels();
+    operands_ = chooseKernels(program_, memoryOf_, options_, plan_);
+    findLifetimes();
     placeOutputs();
     placeUpdates();
-    for (int step = 0; step < std::ssize(operations_); ++step) placeOperands(step);
+    for (int step = 0; step < std::ssize(operands_); ++step) placeOperands(step);
     resolveAddresses();
     return std::make_shared<Plan>(std::move(plan_));
   }
@@ -56,63 +46,12 @@ class Binder {
 
   Place& placeOf(ValueId id) { return places_[memoryOf_[id]]; }
 
-  Types typesOf(const ValueIds& ids) const {
-    Types types;
-    types.reserve(ids.size());
-    for (const ValueId id : ids) types.push_back(program_.typeOf(id));
-    return types;
-  }
-
-  KernelRequest requestFor(const Instruction& instruction) const {
-    KernelRequest request{instruction.op,
-                          instruction.attributes,
-                          typesOf(instruction.inputs),
-                          typesOf(instruction.outputs),
-                          {},
-                          {},
-                          instruction.precision,
-                          options_.threads};
-    for (const ValueId input : instruction.inputs) {
-      const Value& value = program_.values[memoryOf_[input]];
-      request.stable.push_back(options_.optimize && (value.stable || value.constant));
+  void findLifetimes() {
+    for (int step = 0; step < std::ssize(operands_); ++step) {
+      for (const ValueId input : operands_[step].inputs) placeOf(input).lastUse = step;
+      for (const ValueId output : operands_[step].outputs)
+        placeOf(output).definedAt = placeOf(output).lastUse = step;
     }
-    for (const ValueId output : instruction.outputs) request.used.push_back(uses_[output] > 0);
-    return request;
-  }
-
-  void makeKernels() {
-    const std::vector<Instruction>& list = program_.instructions;
-    std::optional<size_t> pause;
-    for (size_t i = 0; i < list.size(); ++i) {
-      const Instruction& instruction = list[i];
-      if (instruction.op == Op::Reshape) memoryOf_[instruction.outputs[0]] = memoryOf_[instruction.inputs[0]];
-      if (instruction.op == Op::Pause) pause = plan_.steps.size();
-      if (instruction.op == Op::Reshape || instruction.op == Op::Pause) continue;
-
-      KernelRequest request = requestFor(instruction);
-      const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(),
-                                       [](const Type& type) { return type.count() == 0; });
-      Plan::Step step{.kernel = isEmpty ? nullptr : makeKernel(request), .label = stepLabel(instruction)};
-      Instruction operation = instruction;
-      if (options_.optimize && i + 1 < list.size()) {
-        const bool onlyReader = uses_[instruction.outputs[0]] == 1;
-        if (KernelPtr joined = attachEpilogue(step.kernel, program_, instruction, list[i + 1], onlyReader,
-                                              options_.threads, operation)) {
-          step.kernel = std::move(joined);
-          step.label += "+" + labelOf(list[++i]);
-          request.outputs = typesOf(operation.outputs);
-        }
-      }
-      step.inputs = std::move(request.inputs);
-      step.outputs = std::move(request.outputs);
-      const auto index = static_cast<int>(plan_.steps.size());
-      for (const ValueId input : operation.inputs) placeOf(input).lastUse = index;
-      for (const ValueId output : operation.outputs)
-        placeOf(output).definedAt = placeOf(output).lastUse = index;
-      plan_.steps.push_back(std::move(step));
-      operations_.push_back(std::move(operation));
-    }
-    plan_.pause = pause.value_or(plan_.steps.size());
   }
 
   /// The block of an input or a constant, or `kNone`.
@@ -137,13 +76,14 @@ class Binder {
 
   /// Whether the step can write `output` over every input of its own that lies in `memory`.
   bool canOverwrite(int step, ValueId output, ValueId memory) const {
-    const Instruction& operation = operations_[step];
-    const KernelPtr& kernel = plan_.steps[step].kernel;
+    const StepOperands& operands = operands_[step];
+    const Kernel* kernel = plan_.steps[step].operation->kernel.get();
     const auto index =
-        std::find(operation.outputs.begin(), operation.outputs.end(), output) - operation.outputs.begin();
-    for (size_t i = 0; i < operation.inputs.size(); ++i) {
-      if (memoryOf_[operation.inputs[i]] != memory) continue;
-      if (!kernel || !kernel->canOverwrite(static_cast<int>(index), static_cast<int>(i))) return false;
+        std::find(operands.outputs.begin(), operands.outputs.end(), output) - operands.outputs.begin();
+    for (size_t i = 0; i < operands.inputs.size(); ++i) {
+      if (memoryOf_[operands.inputs[i]] != memory) continue;
+      if (kernel == nullptr || !kernel->canOverwrite(static_cast<int>(index), static_cast<int>(i)))
+        return false;
     }
     return true;
   }
@@ -206,7 +146,7 @@ class Binder {
   /// An output takes the buffer of an input that this step reads for the last time, while it is in cache.
   int bufferFor(int step, ValueId output) {
     const size_t bytes = program_.typeOf(output).bytes();
-    for (const ValueId input : operations_[step].inputs) {
+    for (const ValueId input : operands_[step].inputs) {
       Place& place = placeOf(input);
       if (place.buffer == kNone || place.lastUse != step || buffers_[place.buffer].bytes != bytes ||
           !canOverwrite(step, output, memoryOf_[input])) {
@@ -221,36 +161,34 @@ class Binder {
 
   void placeOperands(int index) {
     Plan::Step& step = plan_.steps[index];
-    const Instruction& operation = operations_[index];
-    const std::vector<Packing> packings = step.kernel ? step.kernel->packings() : std::vector<Packing>();
+    const StepOperands& operands = operands_[index];
+    const auto& [kernel, packings, label, inputTypes, outputTypes] = *step.operation;
     step.firstAddress = plan_.addresses.size();
-    step.inputCount = operation.inputs.size();
-    for (int i = 0; i < std::ssize(operation.inputs); ++i) {
-      const ValueId input = operation.inputs[i];
+    step.inputCount = operands.inputs.size();
+    for (int i = 0; i < std::ssize(operands.inputs); ++i) {
+      const ValueId input = operands.inputs[i];
       const auto found =
           std::find_if(packings.begin(), packings.end(), [&](const Packing& at) { return at.input == i; });
       const Packing* packing = found != packings.end() ? &*found : nullptr;
       const bool isDerived = packing != nullptr || placeOf(input).hoisted != nullptr;
       plan_.addresses.push_back(isDerived ? Plan::Address{derivedBlock(input, packing)} : addressOf(input));
     }
-    for (const ValueId output : operation.outputs) {
+    for (const ValueId output : operands.outputs) {
       if (placeOf(output).block == kNone) placeOf(output).buffer = bufferFor(index, output);
       plan_.addresses.push_back(addressOf(output));
     }
-    const int scratch = newBuffer(step.kernel ? step.kernel->scratchBytes() : 0, index, index);
+    const int scratch = newBuffer(kernel ? kernel->scratchBytes() : 0, index, index);
     plan_.addresses.push_back({kNone, static_cast<size_t>(scratch)});
     const size_t addresses = plan_.addresses.size() - step.firstAddress;
     plan_.mostAddresses = std::max(plan_.mostAddresses, addresses);
-    constexpr size_t kBytesPerOperand = 96;
-    plan_.footprintBytes += sizeof(step) + step.label.size() + addresses * kBytesPerOperand +
-                            (step.kernel ? step.kernel->footprintBytes() : 0);
+    plan_.footprintBytes += 2 * (sizeof(step) + addresses * sizeof(Plan::Address));  // lists grow by doubling
   }
 
   void resolveAddresses() {
     const MemoryPlan memory = planMemory(buffers_);
     plan_.arenaBytes = memory.arenaBytes;
     plan_.arenaBlock = blocks_;
-    plan_.footprintBytes += sizeof(Plan) + 512;
+    plan_.footprintBytes += sizeof(Plan) + 1024;
     const auto resolved = [&](const Plan::Address& address) {
       return address.block == kNone ? Plan::Address{plan_.arenaBlock, memory.offsets[address.offset]}
                                     : address;
@@ -262,15 +200,13 @@ class Binder {
     }
   }
 
-  const Program& program_;
+  Program& program_;
   const PlanOptions& options_;
   Plan plan_;
-  std::vector<int> uses_;
   /// For a reshape's output, the value whose memory it has.
   ValueIds memoryOf_;
   std::vector<Place> places_;
-  /// For each step, its operands.
-  std::vector<Instruction> operations_;
+  std::vector<StepOperands> operands_;
   std::vector<Lifetime> buffers_;
   std::vector<Update> copied_;
   std::map<std::pair<ValueId, uint64_t>, int> derivedBlocks_;
@@ -279,8 +215,7 @@ class Binder {
 
 }  // namespace
 
-PlanPtr bindKernels(const Program& program, const std::vector<HoistedPlan>& hoisted,
-                    const PlanOptions& options) {
+PlanPtr bindKernels(Program program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options) {
   return Binder(program, hoisted, options).bind();
 }
 

@@ -12,7 +12,6 @@ struct HoistedPlan {
   uint64_t recipe = 0;
 };
 
-PlanPtr bindKernels(const Program& program, const std::vector<HoistedPlan>& hoisted,
-                    const PlanOptions& options);
+PlanPtr bindKernels(Program program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options);
 
 }  // namespace lz

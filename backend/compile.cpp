@@ -12,15 +12,10 @@ Program separateUpdates(Program program) {
   if (program.updates.empty()) return program;
   const std::vector<int> producers = producersOf(program);
   std::vector<bool> taken(program.values.size());
-  const auto memoryOf = [&](ValueId id) {
-    while (producers[id] >= 0 && program.instructions[producers[id]].op == Op::Reshape) {
-      id = program.instructions[producers[id]].inputs[0];
-    }
-    return id;
-  };
-  for (const ValueId output : program.outputs) taken[memoryOf(output)] = true;
+  const ValueIds memoryOf = memoryUnderReshapes(program);
+  for (const ValueId output : program.outputs) taken[memoryOf[output]] = true;
   for (Update& update : program.updates) {
-    const ValueId memory = memoryOf(update.value);
+    const ValueId memory = memoryOf[update.value];
     if (producers[memory] < 0 || taken[memory]) {
       update.value = program.appendTyped(Op::Expand, {}, {update.value}, program.typeOf(update.value));
     }
@@ -34,7 +29,7 @@ PlanPtr fuseAndBind(Program program, const std::vector<HoistedPlan>& hoisted, co
   program = separateUpdates(removeDeadCode(std::move(program)));
   program = fuseElementwise(std::move(program), options.optimize);
   if (options.optimize) program = placeEpilogues(std::move(program));
-  return bindKernels(program, hoisted, options);
+  return bindKernels(std::move(program), hoisted, options);
 }
 
 }  // namespace

@@ -31,11 +31,11 @@ Watchers& watchers() {
   return *all;
 }
 
-std::string withShapes(const Plan::Step& step) {
-  std::string text = step.label;
-  for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 3); ++i)
-    text += message(" ", step.inputs[i].shape);
-  return message(text, " -> ", step.outputs[0].shape);
+std::string withShapes(const Plan::Operation& operation) {
+  std::string text = operation.label;
+  for (size_t i = 0; i < std::min<size_t>(operation.inputs.size(), 3); ++i)
+    text += message(" ", operation.inputs[i].shape);
+  return message(text, " -> ", operation.outputs[0].shape);
 }
 
 bool hasNan(const Type& type, const void* data) {
@@ -57,21 +57,21 @@ Observers& observers() {
   return all;
 }
 
-void runObserved(const Plan::Step& step, const Buffers& buffers) {
+void runObserved(const Plan::Operation& operation, const Buffers& buffers) {
   // A plan that was made before the check was turned on may have packed inputs.
-  const bool checks = observers().checksForNan && step.kernel->packings().empty();
-  const bool cameWithNan = checks && hasNan(step.inputs, buffers.inputs);
+  const bool checks = observers().checksForNan && operation.packings.empty();
+  const bool cameWithNan = checks && hasNan(operation.inputs, buffers.inputs);
   const Clock::time_point start = Clock::now();
-  step.kernel->run(buffers);
+  operation.kernel->run(buffers);
   const std::chrono::duration<double> time = Clock::now() - start;
-  if (checks && hasNan(step.outputs, buffers.outputs)) {
-    fail(withShapes(step), cameWithNan
-                               ? " is the first op to be given a NaN, which is in the data or a weight"
-                               : " is the first op to produce a NaN");
+  if (checks && hasNan(operation.outputs, buffers.outputs)) {
+    fail(withShapes(operation), cameWithNan
+                                    ? " is the first op to be given a NaN, which is in the data or a weight"
+                                    : " is the first op to produce a NaN");
   }
   const Lock lock(LockRank::Plans);
   for (Profiler::Records* records : watchers().profiles) {
-    ProfileRow& row = records->rows[records->byShape ? withShapes(step) : step.label];
+    ProfileRow& row = records->rows[records->byShape ? withShapes(operation) : operation.label];
     ++row.calls;
     row.seconds += time.count();
   }

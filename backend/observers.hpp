@@ -14,7 +14,7 @@ struct Observers {
 };
 
 Observers& observers();
-void runObserved(const Plan::Step& step, const Buffers& buffers);
+void runObserved(const Plan::Operation& operation, const Buffers& buffers);
 /// Throws `Interrupted` if the check says so. It asks at most every few milliseconds.
 void pollForInterrupt();
 

@@ -1,6 +1,7 @@
 // A Plan: a Program's kernels for fixed shapes, with every tensor's place in memory.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 
@@ -27,15 +28,22 @@ struct Plan {
     size_t offset = 0;
   };
 
-  struct Step {
-    KernelPtr kernel;
-    /// In `addresses`: the inputs, the outputs, then the scratch.
-    size_t firstAddress = 0;
-    size_t inputCount = 0;
-    /// For profiles and messages.
+  /// A kernel with what describes it. Steps that do the same on other tensors share one.
+  struct Operation {
+    /// Null if every output is empty.
+    std::shared_ptr<const Kernel> kernel;
+    std::vector<Packing> packings;
+    /// For profiles and messages. The inputs of an epilogue are left out.
     std::string label;
     Types inputs;
     Types outputs;
+  };
+
+  struct Step {
+    const Operation* operation = nullptr;
+    /// In `addresses`: the inputs, the outputs, then the scratch.
+    size_t firstAddress = 0;
+    size_t inputCount = 0;
   };
 
   struct Output {
@@ -64,6 +72,7 @@ struct Plan {
     size_t bytes = 0;
   };
 
+  std::deque<Operation> operations;
   std::vector<Step> steps;
   /// The steps before this one compute the outputs and write to no input.
   size_t pause = 0;

@@ -77,8 +77,9 @@ void Run::runSteps(size_t first, size_t last, bool interruptible) {
   void** arguments = pointers_.data() + plan_->arenaBlock + 1;
   for (size_t index = first; index < last; ++index) {
     const Plan::Step& step = plan_->steps[index];
-    if (!step.kernel) continue;
-    const size_t operands = step.inputCount + step.outputs.size();
+    const Plan::Operation& operation = *step.operation;
+    if (!operation.kernel) continue;
+    const size_t operands = step.inputCount + operation.outputs.size();
     for (size_t i = 0; i <= operands; ++i) {
       const Plan::Address& address = plan_->addresses[step.firstAddress + i];
       arguments[i] = static_cast<std::byte*>(pointers_[address.block]) + address.offset;
@@ -87,9 +88,9 @@ void Run::runSteps(size_t first, size_t last, bool interruptible) {
                              static_cast<std::byte*>(arguments[operands])};
     if (polls) pollForInterrupt();
     if (observed) {
-      runObserved(step, buffers);
+      runObserved(operation, buffers);
     } else {
-      step.kernel->run(buffers);
+      operation.kernel->run(buffers);
     }
   }
 }

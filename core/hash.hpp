@@ -25,6 +25,8 @@ struct DigestHash {
 /// Collects words and hashes them in one go.
 class Hasher {
  public:
+  Hasher() { words_.reserve(64); }
+
   template <typename... Words>
   void add(Words... words) {
     (words_.push_back(static_cast<uint64_t>(words)), ...);

@@ -73,6 +73,7 @@ MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
   using Ending = std::pair<int, size_t>;
   std::priority_queue<Ending, std::vector<Ending>, std::greater<>> alive;
   for (size_t index = 0; index < buffers.size(); ++index) {
+    if (buffers[index].bytes == 0) continue;
     for (; !alive.empty() && alive.top().first < buffers[index].first; alive.pop()) {
       const size_t ended = alive.top().second;
       regionOf(ended).give(plan.offsets[ended], sizeOf(ended));

@@ -1,6 +1,7 @@
 #include "core/program.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -56,6 +57,15 @@ std::vector<int> useCountsOf(const Program& program) {
   for (const ValueId output : program.outputs) ++uses[output];
   for (const Update& update : program.updates) ++uses[update.value];
   return uses;
+}
+
+ValueIds memoryUnderReshapes(const Program& program) {
+  ValueIds memory(program.values.size());
+  std::iota(memory.begin(), memory.end(), 0);
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.op == Op::Reshape) memory[instruction.outputs[0]] = memory[instruction.inputs[0]];
+  }
+  return memory;
 }
 
 std::vector<bool> stableValuesOf(const Program& program) {

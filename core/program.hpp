@@ -59,6 +59,8 @@ struct Program {
 std::vector<int> producersOf(const Program& program);
 /// For each value, how often instructions, outputs and updates use it.
 std::vector<int> useCountsOf(const Program& program);
+/// For each value, the one whose memory it has: itself, unless it is the output of a reshape.
+ValueIds memoryUnderReshapes(const Program& program);
 /// For each value, whether it depends on constants and stable inputs alone.
 std::vector<bool> stableValuesOf(const Program& program);
 /// The part of `program` that computes `outputs`. `inputsUsed` receives the values that are its inputs.

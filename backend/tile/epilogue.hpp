@@ -6,11 +6,10 @@
 
 namespace lz {
 
-/// Joins `head` and `fused` if they fit, in which case it takes `kernel`, which is the head's. `joined` then
-/// gets the head's inputs followed by the others of `fused`, and the outputs of `fused` followed by the
-/// head's if it still needs memory of its own. `onlyReader` says that nothing but `fused` reads the head's
-/// result.
-KernelPtr attachEpilogue(KernelPtr& kernel, const Program& program, const Instruction& head,
-                         const Instruction& fused, bool onlyReader, int threads, Instruction& joined);
+/// The kernel that runs `head` with a fused op, or null if they do not fit. It takes the head's inputs, then
+/// the fused op's but for input `resultInput`, which is the head's `result`. It gives the fused op's outputs
+/// and, if `storesResult` is still set afterwards, that result.
+KernelPtr attachEpilogue(const std::shared_ptr<const Kernel>& head, int headInputs, const Type& result,
+                         const Program& body, int resultInput, int threads, bool& storesResult);
 
 }  // namespace lz

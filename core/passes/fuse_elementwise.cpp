@@ -2,7 +2,7 @@
 // in memory. Open groups never depend on each other, so joining two cannot make a cycle.
 #include <algorithm>
 #include <deque>
-#include <numeric>
+
 #include <variant>
 
 #include "core/passes/fusion_group.hpp"
@@ -34,7 +34,7 @@ class Fuser {
   Fuser(Program& program, bool join)
       : program_(program),
         join_(join),
-        memoryOf_(program.values.size()),
+        memoryOf_(memoryUnderReshapes(program)),
         home_(program.values.size()),
         stored_(program.values.size()) {}
 
@@ -69,11 +69,8 @@ class Fuser {
   }
 
   void findStoredValues() {
-    std::iota(memoryOf_.begin(), memoryOf_.end(), 0);
     for (const Instruction& instruction : program_.instructions) {
-      if (instruction.op == Op::Reshape) {
-        memoryOf_[instruction.outputs[0]] = memoryOf_[instruction.inputs[0]];
-      } else if (!isFusible(instruction)) {
+      if (instruction.op != Op::Reshape && !isFusible(instruction)) {
         for (const ValueId input : instruction.inputs) stored_[memoryOf_[input]] = true;
       }
     }
@@ -105,6 +102,8 @@ class Fuser {
                    .dtype = program_.typeOf(result).dtype,
                    .pattern = patternOf(program_.typeOf(result).shape, space.shape)};
     std::vector<Use> uses;
+    uses.reserve(instruction.inputs.size());
+    item.operands.reserve(instruction.inputs.size());
     for (const ValueId input : instruction.inputs) {
       uses.push_back({memoryOf_[input], patternOf(program_.typeOf(input).shape, space.shape)});
     }
@@ -197,6 +196,7 @@ class Fuser {
   FusionGroup* openGroup(const GroupItem& item, const std::vector<Use>& uses, int64_t count) {
     if (open_.size() == kMostOpenGroups) close(open_.front());
     FusionGroup& group = groups_.emplace_back(FusionGroup{count, {.strides = {count}}, {}, afterPause_});
+    group.items.reserve(8);
     admit(group, item, uses);
     open_.push_back(&group);
     return &group;
@@ -260,10 +260,11 @@ class Fuser {
     for (const ValueId output : program_.outputs) needed[output] = true;
     for (const Update& update : program_.updates) needed[update.value] = true;
     program_.instructions.clear();
+    KnownBodies bodies;
     for (auto entry = sequence_.rbegin(); entry != sequence_.rend(); ++entry) {
       FusionGroup* const* group = std::get_if<FusionGroup*>(&*entry);
-      Instruction instruction =
-          group != nullptr ? (*group)->toInstruction(needed) : std::move(std::get<Instruction>(*entry));
+      Instruction instruction = group != nullptr ? (*group)->toInstruction(needed, bodies)
+                                                 : std::move(std::get<Instruction>(*entry));
       const ValueIds& outputs = instruction.outputs;
       if (instruction.op != Op::Pause &&
           std::none_of(outputs.begin(), outputs.end(), [&](ValueId id) { return needed[id]; })) {

@@ -36,6 +36,29 @@ Shape shapeIn(const Ints& strides, const Pattern& pattern) {
   return shape;
 }
 
+enum class Fate : uint8_t { Dead, Used, Stored };
+
+ProgramPtr bodyOf(const FusionGroup& group, const std::vector<Fate>& fates) {
+  Cuts cuts{.strides = {group.count}};
+  for (size_t i = 0; i < fates.size(); ++i) {
+    if (fates[i] != Fate::Dead) cuts.add(group.items[i].pattern);
+  }
+  auto body = std::make_shared<Program>();
+  ValueIds ids(fates.size());
+  for (size_t i = 0; i < fates.size(); ++i) {
+    if (fates[i] == Fate::Dead) continue;
+    const GroupItem& item = group.items[i];
+    Type type{item.dtype, shapeIn(cuts.strides, item.pattern)};
+    ValueIds operands;
+    for (const int operand : item.operands) operands.push_back(ids[operand]);
+    ids[i] = item.isLoad()
+                 ? body->addInput(std::move(type))
+                 : body->appendTyped(item.op, item.attributes, std::move(operands), std::move(type));
+    if (fates[i] == Fate::Stored) body->outputs.push_back(ids[i]);
+  }
+  return body;
+}
+
 }  // namespace
 
 Pattern patternOf(const Shape& operand, const Shape& space) {
@@ -101,40 +124,30 @@ void FusionGroup::absorb(FusionGroup& other) {
   other.items.clear();
 }
 
-Instruction FusionGroup::toInstruction(const std::vector<bool>& needed) const {
-  const auto isStored = [&](const GroupItem& item) {
-    return !item.isLoad() && !item.isCopy && needed[item.value];
-  };
-  std::vector<bool> live(items.size());
-  Cuts liveCuts{.strides = {count}};
+Instruction FusionGroup::toInstruction(const std::vector<bool>& needed, KnownBodies& known) const {
+  std::vector<Fate> fates(items.size(), Fate::Dead);
   for (size_t i = items.size(); i-- > 0;) {
-    if (!live[i] && !isStored(items[i])) continue;
-    live[i] = true;
-    liveCuts.add(items[i].pattern);
-    for (const int operand : items[i].operands) live[operand] = true;
+    if (!items[i].isLoad() && !items[i].isCopy && needed[items[i].value]) fates[i] = Fate::Stored;
+    if (fates[i] == Fate::Dead) continue;
+    for (const int operand : items[i].operands) fates[operand] = std::max(fates[operand], Fate::Used);
   }
 
   Instruction fused{.op = Op::Fused, .partOf = partOf};
-  auto body = std::make_shared<Program>();
-  ValueIds inner(items.size());
+  Hasher hasher;
+  hasher.add(count);
   for (size_t i = 0; i < items.size(); ++i) {
-    if (!live[i]) continue;
     const GroupItem& item = items[i];
-    Type type{item.dtype, shapeIn(liveCuts.strides, item.pattern)};
-    if (item.isLoad()) {
-      inner[i] = body->addInput(std::move(type));
-      fused.inputs.push_back(item.value);
-      continue;
-    }
-    ValueIds operands;
-    for (const int operand : item.operands) operands.push_back(inner[operand]);
-    inner[i] = body->appendTyped(item.op, item.attributes, std::move(operands), std::move(type));
-    if (isStored(item)) {
-      body->outputs.push_back(inner[i]);
-      fused.outputs.push_back(item.value);
-    }
+    if (fates[i] == Fate::Dead) continue;
+    if (item.isLoad()) fused.inputs.push_back(item.value);
+    if (fates[i] == Fate::Stored) fused.outputs.push_back(item.value);
+    hasher.add(i, fates[i], item.op, item.attributes.hash(), item.dtype, item.pattern.size());
+    for (const auto& [low, high] : item.pattern) hasher.add(low, high);
+    for (const int operand : item.operands) hasher.add(operand);
   }
-  if (!fused.outputs.empty()) fused.attributes = {{"body", ProgramPtr(std::move(body))}};
+  if (fused.outputs.empty()) return fused;
+  const auto [entry, isNew] = known.try_emplace(hasher.digest());
+  if (isNew) entry->second = {{"body", bodyOf(*this, fates)}};
+  fused.attributes = entry->second;
   return fused;
 }
 

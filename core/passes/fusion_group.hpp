@@ -3,9 +3,11 @@
 // Operands are addressed by their position in row-major order, so reshapes inside a group cost nothing.
 #pragma once
 
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "core/hash.hpp"
 #include "core/program.hpp"
 
 namespace lz {
@@ -50,6 +52,9 @@ struct Cuts {
   bool useRows(int64_t length);
 };
 
+/// Repeated layers share their bodies.
+using KnownBodies = std::unordered_map<Digest, Attributes, DigestHash>;
+
 struct FusionGroup {
   int64_t count = 0;
   Cuts cuts;
@@ -66,7 +71,7 @@ struct FusionGroup {
   void absorb(FusionGroup& other);
   /// The `Fused` instruction that stores the values that are `needed`. It has no outputs if none is.
   /// All values of its "body" have the rank of the index space, and their types say what is reduced.
-  Instruction toInstruction(const std::vector<bool>& needed) const;
+  Instruction toInstruction(const std::vector<bool>& needed, KnownBodies& known) const;
 };
 
 }  // namespace lz

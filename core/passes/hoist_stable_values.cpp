@@ -11,12 +11,13 @@ Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted) {
   const std::vector<bool> stable = stableValuesOf(program);
   const std::vector<int> producers = producersOf(program);
   std::vector<int> treeSize(program.values.size());
+  const ValueIds memoryOf = memoryUnderReshapes(program);
+  // An output needs a tensor of its own.
   std::vector<bool> considered(program.values.size());
+  for (const ValueId output : program.outputs) considered[memoryOf[output]] = true;
+  for (const Update& update : program.updates) considered[memoryOf[update.value]] = true;
 
   const auto hoist = [&](ValueId id) {
-    while (producers[id] >= 0 && program.instructions[producers[id]].op == Op::Reshape) {
-      id = program.instructions[producers[id]].inputs[0];
-    }
     if (producers[id] < 0 || considered[id] || treeSize[id] > kMostInstructions) return;
     considered[id] = true;
     if (program.instructions[producers[id]].outputs.size() != 1) return;
@@ -35,19 +36,11 @@ Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted) {
     int size = 1;
     for (const ValueId input : instruction.inputs) {
       size = std::min(size + treeSize[input], kMostInstructions + 1);
-      if (stable[input] && !stable[instruction.outputs[0]]) hoist(input);
+      if (stable[input] && !stable[instruction.outputs[0]]) hoist(memoryOf[input]);
     }
     for (const ValueId output : instruction.outputs) treeSize[output] = size;
   }
 
-  // An output needs a tensor of its own.
-  std::vector<bool> isResult(program.values.size());
-  for (const ValueId output : program.outputs) isResult[output] = true;
-  for (const Update& update : program.updates) isResult[update.value] = true;
-  for (auto view = program.instructions.rbegin(); view != program.instructions.rend(); ++view) {
-    if (view->op == Op::Reshape && isResult[view->outputs[0]]) isResult[view->inputs[0]] = true;
-  }
-  std::erase_if(hoisted, [&](const Hoisted& candidate) { return isResult[candidate.value]; });
   for (const Hoisted& value : hoisted) {
     program.values[value.value].stable = true;
     program.instructions[producers[value.value]].op = Op::Count;

@@ -78,6 +78,7 @@ class Propagator {
   void run() {
     std::vector<Instruction> old = std::move(program_.instructions);
     program_.instructions.clear();
+    program_.instructions.reserve(old.size());
     for (Instruction& instruction : old) place(instruction);
     for (ValueId& output : program_.outputs) output = rowMajor(output);
     for (Update& update : program_.updates) update.value = rowMajor(update.value);
@@ -86,6 +87,10 @@ class Propagator {
  private:
   Shape shapeOf(ValueId id) const { return program_.typeOf(id).shape; }
   int rankOf(ValueId id) const { return program_.typeOf(id).rank(); }
+
+  bool isPlain(ValueId id) const {
+    return placements_[id].empty() ? expanded_[id] == kNoValue : placements_[id].front().buffer == id;
+  }
 
   std::vector<Placement>& placementsOf(ValueId id) {
     // An expansion is made on demand, in whichever order its reader wants.
@@ -135,11 +140,12 @@ class Propagator {
     return buffer;
   }
 
-  ValueId rowMajor(ValueId id) { return inOrder(id, allAxes(rankOf(id))); }
+  ValueId rowMajor(ValueId id) { return isPlain(id) ? id : inOrder(id, allAxes(rankOf(id))); }
 
   /// Gives the output a buffer in `order`. `shape` is its own, but for axes of size 1.
   void define(ValueId& output, const Shape& shape, const Ints& order) {
     const ValueId original = output;
+    if (shape == program_.typeOf(original).shape && std::is_sorted(order.begin(), order.end())) return;
     Ints strides = stridesIn(shape, order);
     if (shape != program_.typeOf(original).shape)
       strides = *reshapedStrides(shape, strides, shapeOf(original));
@@ -165,8 +171,18 @@ class Propagator {
     return best;
   }
 
+  /// Most values are row-major in their own memory, and most ops on them need no change.
+  bool staysAsItIs(const Instruction& instruction, const OpInfo& info) const {
+    return instruction.op != Op::Transpose && instruction.op != Op::Expand &&
+           info.opClass != OpClass::Reduction && info.layout.channelsLastInputs == 0 &&
+           info.layout.channelsLastOutputs == 0 &&
+           std::all_of(instruction.inputs.begin(), instruction.inputs.end(),
+                       [&](ValueId id) { return isPlain(id); });
+  }
+
   void place(Instruction& instruction) {
     const OpInfo& info = infoOf(instruction.op);
+    if (staysAsItIs(instruction, info)) return program_.instructions.push_back(std::move(instruction));
     if (instruction.op == Op::Transpose) return transpose(instruction);
     if (info.opClass == OpClass::View) return reshape(instruction);
     if (instruction.op == Op::Expand) {
@@ -196,6 +212,9 @@ class Propagator {
   void reshape(const Instruction& instruction) {
     const ValueId input = instruction.inputs[0];
     const ValueId output = instruction.outputs[0];
+    if (const Placement* only = find(input, allAxes(rankOf(input))); only && placements_[input].size() == 1) {
+      return program_.instructions.push_back({Op::Reshape, {}, {only->buffer}, {output}});
+    }
     for (const Placement& placement : placementsOf(input)) {
       if (auto strides = reshapedStrides(shapeOf(input), placement.strides, shapeOf(output))) {
         placements_[output].push_back({placement.buffer, std::move(*strides)});

@@ -11,6 +11,21 @@ namespace {
 
 bool isWeight(const Node& node) { return node.op == Op::Version && node.weightDepth == 0; }
 
+/// Small numbers as one word, 16 bits for each but the first.
+template <typename... Numbers>
+uint64_t packed(Numbers... numbers) {
+  uint64_t word = 0;
+  ((word = word << 16U | static_cast<uint64_t>(numbers)), ...);
+  return word;
+}
+
+/// Reads one node's operands from `Capture::operands_`, and moves on to the next node's.
+std::span<const ValueId> takeOperands(const ValueId*& next) {
+  const std::span operands(next + 1, static_cast<size_t>(*next));
+  next += 1 + operands.size();
+  return operands;
+}
+
 }  // namespace
 
 Capture::Capture(const VARPS& roots, Purpose purpose) : purpose_(purpose) {
@@ -27,49 +42,53 @@ Capture::Capture(const VARPS& roots, Purpose purpose) : purpose_(purpose) {
     servesStep_ = false;
     return purpose == Purpose::Step;
   });
-  firstIds_.reserve(nodes_.size());
-  for (const NodePtr& node : nodes_)
-    firstIds_.push_back(std::exchange(firstLeafId_, firstLeafId_ + node->outputCount));
-
-  thread_local Hasher hasher;
-  hasher.clear();
-  std::vector<int> holdsInside(firstLeafId_);
+  size_t edges = 0;
   for (const NodePtr& node : nodes_) {
-    hasher.add(node->op, node->attributes.hash(),
-               node->inputs.size() << 16U | static_cast<size_t>(node->precision) << 1U |
-                   static_cast<size_t>(node->isTracked()));
+    for (int index = 0; index < node->outputCount; ++index) node->output(index).position = firstLeafId_++;
+    edges += node->inputs.size();
+  }
+  operands_.reserve(nodes_.size() + edges);
+  leaves_.reserve(edges);
+
+  thread_local Hasher scratchHasher;
+  thread_local std::vector<int> scratchHolds;
+  Hasher& hasher = scratchHasher;
+  std::vector<int>& holdsInside = scratchHolds;
+  hasher.clear();
+  holdsInside.assign(firstLeafId_, 0);
+  for (const NodePtr& node : nodes_) {
+    hasher.add(node->attributes.hash(),
+               packed(node->inputs.size(), node->op,
+                      static_cast<int>(node->precision) * 2 + (node->isTracked() ? 1 : 0)));
+    operands_.push_back(static_cast<ValueId>(node->inputs.size()));
     for (const Edge& edge : node->inputs) {
-      const ValueId id = idOf(walk, *edge.node, edge.index, edge.node, hasher);
-      operands_.push_back(id);
+      const ValueId id = operands_.emplace_back(idOf(walk, edge.node, edge.index, hasher));
       if (id < firstLeafId_ && edge.holds()) ++holdsInside[id];
     }
-    operandEnds_.push_back(operands_.size());
   }
 
   for (const VARP& root : roots) {
-    results_.push_back({root.node().get(), root.outputIndex()});
-    resultIds_.push_back(idOf(walk, *root.node(), root.outputIndex(), root.node(), hasher));
-    if (resultIds_.back() < firstLeafId_) holdsInside[resultIds_.back()] = INT32_MAX;
+    const ValueId id = idOf(walk, root.node(), root.outputIndex(), hasher);
+    results_.push_back({root.node().get(), root.outputIndex(), id});
+    if (id < firstLeafId_) holdsInside[id] = INT32_MAX;
   }
   for (size_t i = 0; purpose != Purpose::Lowering && i < nodes_.size(); ++i) {
     for (int index = 0; index < nodes_[i]->outputCount; ++index) {
       const Output& output = nodes_[i]->output(index);
-      if (output.value || output.holds <= holdsInside[firstIds_[i] + index]) continue;
-      results_.push_back({nodes_[i].get(), index});
-      resultIds_.push_back(firstIds_[i] + index);
-      hasher.add(resultIds_.back());
+      if (output.value || output.holds <= holdsInside[output.position]) continue;
+      results_.push_back({nodes_[i].get(), index, output.position});
+      hasher.add(output.position);
     }
   }
   hasher.add(nodes_.size(), roots.size());
   key_ = hasher.digest();
 }
 
-ValueId Capture::idOf(const Walk& walk, Node& node, int index, const NodePtr& owner, Hasher& hasher) {
+ValueId Capture::idOf(const Walk& walk, const NodePtr& owner, int index, Hasher& hasher) {
+  Node& node = *owner;
   Output& output = node.output(index);
-  ValueId id = kNoValue;
-  if (walk.has(node)) {
-    id = firstIds_[node.position] + index;
-  } else {
+  ValueId id = output.position;
+  if (!walk.has(node)) {
     // `position` may be left from an earlier walk, so it counts only if it points back here.
     const auto known = static_cast<size_t>(output.position);
     if (known >= leaves_.size() || leaves_[known].node != owner || leaves_[known].index != index) {
@@ -79,7 +98,7 @@ ValueId Capture::idOf(const Walk& walk, Node& node, int index, const NodePtr& ow
       output.position = static_cast<int>(leaves_.size());
       leaves_.push_back({owner, index, output.value.storage()});
       hasher.addType(output.type);
-      hasher.add(isWeight(node) << 2U | node.spent << 1U | static_cast<unsigned>(output.tracked));
+      hasher.add(packed(isWeight(node), node.spent, output.tracked));
     }
     id = firstLeafId_ + output.position;
   }
@@ -89,16 +108,13 @@ ValueId Capture::idOf(const Walk& walk, Node& node, int index, const NodePtr& ow
 
 Program Capture::toProgram() const {
   Program program;
-  program.values.reserve(firstLeafId_ + leaves_.size());
+  program.values.reserve(2 * (firstLeafId_ + leaves_.size()));  // passes add more
   program.instructions.reserve(nodes_.size());
-  for (size_t i = 0; i < nodes_.size(); ++i) {
-    Node& node = *nodes_[i];
-    const ValueId* operands = operands_.data();
-    Instruction instruction{node.op,
-                            node.attributes,
-                            {operands + (i == 0 ? 0 : operandEnds_[i - 1]), operands + operandEnds_[i]},
-                            {},
-                            node.precision};
+  const ValueId* next = operands_.data();
+  for (const NodePtr& owner : nodes_) {
+    Node& node = *owner;
+    const std::span<const ValueId> operands = takeOperands(next);
+    Instruction instruction{node.op, node.attributes, {operands.begin(), operands.end()}, {}, node.precision};
     for (int index = 0; index < node.outputCount; ++index) {
       instruction.outputs.push_back(program.addValue({node.output(index).type}));
     }
@@ -107,7 +123,7 @@ Program Capture::toProgram() const {
   for (const Leaf& leaf : leaves_) {
     program.values[program.addInput(leaf.node->output(leaf.index).type)].stable = isWeight(*leaf.node);
   }
-  program.outputs = resultIds_;
+  for (const Result& result : results_) program.outputs.push_back(result.id);
   return program;
 }
 
@@ -132,13 +148,17 @@ void Capture::spend(const std::vector<bool>& trained) const {
   const Lock lock(LockRank::Graph);
   std::vector<bool> reached(firstLeafId_);
   reached.insert(reached.end(), trained.begin(), trained.end());
-  for (size_t i = 0; i < nodes_.size(); ++i) {
-    Node& node = *nodes_[i];
-    const auto first = operands_.begin() + static_cast<ptrdiff_t>(i == 0 ? 0 : operandEnds_[i - 1]);
-    const auto last = operands_.begin() + static_cast<ptrdiff_t>(operandEnds_[i]);
-    if (!node.isTracked() || std::none_of(first, last, [&](ValueId id) { return reached[id]; })) continue;
+  const ValueId* next = operands_.data();
+  ValueId nextId = 0;
+  for (const NodePtr& owner : nodes_) {
+    Node& node = *owner;
+    const std::span<const ValueId> operands = takeOperands(next);
+    const ValueId firstId = std::exchange(nextId, nextId + node.outputCount);
+    if (!node.isTracked() ||
+        std::none_of(operands.begin(), operands.end(), [&](ValueId id) { return reached[id]; }))
+      continue;
     for (int index = 0; index < node.outputCount; ++index) {
-      reached[firstIds_[i] + index] = node.output(index).tracked;
+      reached[firstId + index] = node.output(index).tracked;
       node.spent |= !!node.output(index).value;
     }
     if (!node.spent) continue;

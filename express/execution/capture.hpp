@@ -25,12 +25,6 @@ class Capture {
     StoragePtr storage;
   };
 
-  /// One output of a node in `nodes()`, or of a leaf.
-  struct Port {
-    Node* node = nullptr;
-    int index = 0;
-  };
-
   Capture(const VARPS& roots, Purpose purpose);
 
   /// The same for graphs that differ only in their data.
@@ -54,18 +48,21 @@ class Capture {
   void restoreRoot(NodePtr root) { nodes_.back() = std::move(root); }
 
  private:
-  ValueId idOf(const Walk& walk, Node& node, int index, const NodePtr& owner, Hasher& hasher);
+  struct Result {
+    Node* node;
+    int index;
+    ValueId id;
+  };
+
+  ValueId idOf(const Walk& walk, const NodePtr& owner, int index, Hasher& hasher);
 
   std::vector<NodePtr> nodes_;
   std::vector<Leaf> leaves_;
   /// The nodes' outputs are numbered in order, and the leaves after them.
-  std::vector<ValueId> firstIds_;
   ValueId firstLeafId_ = 0;
-  /// The operands of all nodes, one after another.
+  /// For each node, the number of its operands and then their ids.
   ValueIds operands_;
-  std::vector<size_t> operandEnds_;
-  std::vector<Port> results_;
-  ValueIds resultIds_;
+  std::vector<Result> results_;
   Digest key_;
   Purpose purpose_;
   bool servesStep_ = true;

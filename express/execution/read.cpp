@@ -1,4 +1,6 @@
 // Computes values on demand.
+#include <algorithm>
+
 #include "backend/team.hpp"
 #include "core/fork_safe_mutex.hpp"
 #include "express/execution/plan_cache.hpp"
@@ -52,25 +54,28 @@ std::vector<Tensor> compute(const VARPS& roots) {
 }  // namespace
 
 std::vector<Tensor> read(const VARPS& variables) {
+  const auto isMissing = [](const VARP& x) { return nodeOf(x).role == Role::Value && !outputOf(x).value; };
+  Lock lock(LockRank::Graph);
+  const bool allMissing = !variables.empty() && std::all_of(variables.begin(), variables.end(), isMissing);
+  lock.unlock();
+  if (allMissing) {
+    std::vector<Tensor> results = compute(variables);
+    results.resize(variables.size());
+    return results;
+  }
+
   VARPS values;
   values.reserve(variables.size());
   for (const VARP& variable : variables) values.push_back(currentValue(variable));
-
-  std::vector<Tensor> results(values.size());
   VARPS missing;
-  {
-    const Lock lock(LockRank::Graph);
-    for (size_t i = 0; i < values.size(); ++i) {
-      results[i] = outputOf(values[i]).value;
-      if (!results[i]) missing.push_back(std::move(values[i]));
-    }
-  }
-  if (missing.empty()) return results;
-  std::vector<Tensor> computed = compute(missing);
-  auto next = computed.begin();
-  for (Tensor& result : results) {
-    if (!result) result = std::move(*next++);
-  }
+  lock.lock();
+  std::copy_if(values.begin(), values.end(), std::back_inserter(missing), isMissing);
+  lock.unlock();
+  if (!missing.empty()) compute(missing);
+  std::vector<Tensor> results;
+  results.reserve(values.size());
+  lock.lock();
+  for (const VARP& value : values) results.push_back(outputOf(value).value);
   return results;
 }
 

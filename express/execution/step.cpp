@@ -148,6 +148,7 @@ class Step {
     Lock lock(LockRank::Graph);
     for (const int input : written) {
       run.setInput(input, nullptr);
+      forgetVersion(*slots_[input]);
       Tensor& contents = contentsOf(*slots_[input]);
       contents.mutableData();  // copies it if anyone else can still see it
       run.setInput(input, contents.storage());

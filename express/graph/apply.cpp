@@ -64,9 +64,7 @@ bool isSymbolic(const VARP& variable) {
 const Type& declaredType(const VARP& x) { return outputOf(x).type; }
 
 VARP literal(Tensor contents) {
-  Types types(1);
-  types[0] = contents.type();
-  auto node = std::make_shared<Node>(Op::Literal, Role::Value, std::move(types));
+  auto node = std::make_shared<Node>(Op::Literal, Role::Value, contents.type());
   if (contents.count() == 1) node->weightDepth = 0;
   node->output().value = std::move(contents);
   return {std::move(node), 0};

@@ -35,16 +35,22 @@ void dropUnheld(Node& node, int index) {
   if (output.holds > 0 || !output.dropsWhenUnheld.exchange(false)) return;
   if (node.formula) {
     node.formula->instances[index].kept = {};
+  } else if (node.slot) {
+    node.slot->keptVersion.reset();
   } else if (!node.inputs.empty()) {
     output.value = {};  // it can be computed again, should a gradient need it
     node.earlierRead.reset();
   }
 }
 
-Node::Node(Op operation, Role nodeRole, Types types)
-    : op(operation), role(nodeRole), outputCount(static_cast<int>(types.size())), sequence(nextSequence()) {
+Node::Node(Op operation, Role nodeRole, Type type) : op(operation), role(nodeRole), sequence(nextSequence()) {
+  first_.type = std::move(type);
+}
+
+Node::Node(Op operation, Role nodeRole, Types types) : Node(operation, nodeRole, std::move(types.at(0))) {
+  outputCount = static_cast<int>(types.size());
   if (outputCount > 1) others_ = std::make_unique<Output[]>(outputCount - 1);  // NOLINT(*-avoid-c-arrays)
-  for (int i = 0; i < outputCount; ++i) output(i).type = std::move(types[i]);
+  for (int i = 1; i < outputCount; ++i) output(i).type = std::move(types[i]);
 }
 
 Node::~Node() {
@@ -118,7 +124,7 @@ NodePtr makeNode(Op op, Role role, const VARPS& operands, Attributes attributes,
 }
 
 VARP placeholder(Type type, bool tracked) {
-  auto node = std::make_shared<Node>(Op::Placeholder, Role::Value, Types{std::move(type)});
+  auto node = std::make_shared<Node>(Op::Placeholder, Role::Value, std::move(type));
   node->output().tracked = tracked && isFloating(node->output().type.dtype);
   return {std::move(node), 0};
 }

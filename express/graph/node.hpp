@@ -63,6 +63,8 @@ struct SlotState {
   uint64_t changedKindAt = 0;
   /// The leaf that values see, while any refers to it.
   std::weak_ptr<Node> version;
+  /// The same, kept for the next op while the user holds the slot. It refers back to the slot.
+  NodePtr keptVersion;
   /// The next contents, which a forward call has asked for and nothing has needed yet.
   VARP pending;
   int pendingDepth = 0;
@@ -87,6 +89,7 @@ struct FormulaState {
 };
 
 struct Node {
+  Node(Op operation, Role nodeRole, Type type);
   Node(Op operation, Role nodeRole, Types types);
   ~Node();
   Node(const Node&) = delete;
@@ -104,7 +107,7 @@ struct Node {
   uint8_t weightDepth = kNotOverWeights;
   /// A step has gone through it and cut it from its graph.
   bool spent = false;
-  int outputCount;
+  int outputCount = 1;
   /// The order of creation, which is also the order in which ops run.
   uint64_t sequence;
   /// Scratch for the current walk.
@@ -154,6 +157,7 @@ class Walk {
   template <typename Predicate>
   std::vector<NodePtr> collect(const VARPS& roots, Predicate enters) const {
     std::vector<NodePtr> nodes;
+    nodes.reserve(8);
     const auto visit = [&](const NodePtr& node, int index) {
       if (!has(*node) && enters(*node, index) && mark(*node)) nodes.push_back(node);
     };

@@ -17,7 +17,7 @@ void adoptIfComputed(Node& slot) {
   slot.output().value = outputOf(state.pending).value;
   state.pending = {};
   state.pendingDepth = 0;
-  state.version.reset();
+  forgetVersion(slot);
 }
 
 }  // namespace
@@ -42,8 +42,13 @@ void becomeSlot(Node& node, Kind kind, Tensor contents) {
   node.slot->kind = kind;
 }
 
-void noteWrite(Node& slot) {
+void forgetVersion(Node& slot) {
   slot.slot->version.reset();
+  slot.slot->keptVersion.reset();
+}
+
+void noteWrite(Node& slot) {
+  forgetVersion(slot);
   slot.slot->writtenAt = ++writeClock().now;
 }
 
@@ -71,7 +76,7 @@ void settle(Node& slot) {
 }
 
 Tensor& contentsOf(Node& slot) {
-  slot.slot->busy.wait(true);
+  if (slot.slot->busy) slot.slot->busy.wait(true);
   return slot.output().value;
 }
 
@@ -82,13 +87,17 @@ VARP versionOf(const NodePtr& slot) {
   if (NodePtr known = slot->slot->version.lock()) return {std::move(known), 0};
   if (!contents)
     fail("the input \"", slot->output().name, "\" (", slot->output().type, ") has not been written");
-  auto version = std::make_shared<Node>(Op::Version, Role::Value, Types{contents.type()});
+  auto version = std::make_shared<Node>(Op::Version, Role::Value, contents.type());
   version->output().value = contents;
   version->output().tracked = slot->output().tracked;
   version->inputs.emplace_back(VARP(slot, 0), false);
   version->overSlots = true;
   if (slot->slot->kind == Kind::Parameter || slot->slot->kind == Kind::Buffer) version->weightDepth = 0;
   slot->slot->version = version;
+  if (slot->output().holds > 0) {
+    slot->slot->keptVersion = version;
+    slot->output().dropsWhenUnheld = true;
+  }
   return {std::move(version), 0};
 }
 

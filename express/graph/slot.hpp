@@ -15,7 +15,8 @@ WriteClock& writeClock();
 
 /// Turns a node into a slot. `contents` is empty for an input that has not been written.
 void becomeSlot(Node& node, Kind kind, Tensor contents);
-/// The caller holds the graph lock.
+// For both, the caller holds the graph lock.
+void forgetVersion(Node& slot);
 void noteWrite(Node& slot);
 void writeSlot(Node& slot, Tensor contents);
 /// Computes the slot's pending change, if it has one. The caller must not hold the graph lock.

@@ -14,7 +14,7 @@ namespace {
 
 VARP makeSlot(Kind kind, Type type, Tensor contents, std::string name) {
   if (kind != Kind::Input && !contents) fail("the tensor is empty: it was never given a type");
-  auto node = std::make_shared<Node>(Op::Slot, Role::Slot, Types{std::move(type)});
+  auto node = std::make_shared<Node>(Op::Slot, Role::Slot, std::move(type));
   becomeSlot(*node, kind, std::move(contents));
   node->output().name = std::move(name);
   return {std::move(node), 0};
