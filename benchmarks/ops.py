@@ -32,16 +32,24 @@ def all_cases() -> Iterator[Case]:
 
 
 def variable(library: ModuleType, given: Input, seed: int, trainable: bool) -> Any:
-    if isinstance(given, tuple):
-        data = np.random.default_rng(seed).standard_normal(given, np.float32)
-        # To Lazulite a constant's result could be worked out once, so even the forward rows get parameters.
-        return lz.parameter(data) if library is lz else torch.tensor(data, requires_grad=trainable)
-    return lz.buffer(given) if library is lz else torch.tensor(given)
+    data = (
+        np.random.default_rng(seed).standard_normal(given, np.float32) if isinstance(given, tuple) else given
+    )
+    return library.tensor(data, requires_grad=trainable and isinstance(given, tuple))
+
+
+def activation(library: ModuleType, given: Input, seed: int, trainable: bool) -> Any:
+    """A computed value. Given a parameter instead, Lazulite would keep the work on it from call to call."""
+    x = variable(library, given, seed, trainable)
+    if library is lz:
+        x = x.clone()
+        lz.read(x)
+    return x
 
 
 def op_work(library: ModuleType, case: Case, inputs: list[Input], backward: bool) -> Work:
     """The op alone, or with the gradients of its first result by every trainable input."""
-    variables = [variable(library, given, seed, backward) for seed, given in enumerate(inputs)]
+    variables = [activation(library, given, seed, backward) for seed, given in enumerate(inputs)]
 
     def results() -> list[Any]:
         result = case.function(library, *variables)
@@ -52,10 +60,10 @@ def op_work(library: ModuleType, case: Case, inputs: list[Input], backward: bool
 
     trained = [x for x, given in zip(variables, inputs, strict=True) if isinstance(given, tuple)]
     first = results()[0]
-    seed = variable(library, tuple(first.shape), len(inputs), False).to(first.dtype)
+    seed = activation(library, tuple(first.shape), len(inputs), False).to(first.dtype)
     if library is torch:
         return lambda: torch.autograd.grad(results()[0], trained, seed)
-    seed.fix("buffer")
+    lz.read(seed)
 
     def both_passes() -> object:
         outputs = results()

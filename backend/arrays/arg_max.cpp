@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "backend/arrays/next_contender.hpp"
 #include "backend/arrays/rows.hpp"
 #include "backend/team.hpp"
 #include "core/shape_math.hpp"
@@ -45,13 +46,9 @@ class ArgMaxKernel : public Kernel {
     const int64_t size = x_.size;
     const int64_t stride = x_.inner;
     if (stride == 1) {
-      T best = x[0];
-      *found = 0;
-      for (int64_t i = 1; i < size; ++i) {
-        if (beats(x[i], best)) [[unlikely]] {
-          best = x[i];
-          *found = i;
-        }
+      for (int64_t i = 0; i < size; i = nextContender<kSmallest>(x, 1, i + 1, size, x[i])) {
+        *found = i;
+        if (std::isnan(x[i])) break;
       }
       return;
     }

@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
+#include "backend/arrays/next_contender.hpp"
 #include "backend/arrays/rows.hpp"
 #include "backend/team.hpp"
 
@@ -12,7 +15,7 @@ namespace lz {
 namespace {
 
 // While so few are wanted, nearly every element loses against the worst one kept, at one comparison.
-constexpr int64_t kElementsPerKept = 16;
+constexpr int64_t kElementsPerKept = 12;
 
 /// An unsigned integer that sorts as `value` does.
 template <typename T>
@@ -28,6 +31,17 @@ uint64_t keyOf(T value) {
   } else {
     return static_cast<Bits>(value) ^ (std::is_signed_v<T> ? kSign : 0);
   }
+}
+
+/// `heap` has its largest entry first.
+void replaceWorst(hwy::uint128_t* heap, int64_t count, hwy::uint128_t entry) {
+  int64_t hole = 0;
+  for (int64_t child = 1; child < count; child = 2 * hole + 1) {
+    child += child + 1 < count && heap[child] < heap[child + 1] ? 1 : 0;
+    if (heap[child] < entry) break;
+    heap[std::exchange(hole, child)] = heap[child];
+  }
+  heap[hole] = entry;
 }
 
 template <typename Entry>
@@ -72,20 +86,13 @@ class SortKernel : public Kernel {
     };
 
     if (kept_ * kElementsPerKept <= size) {
-      // Candidates gather until there are enough to be worth cutting back to the best.
-      const int64_t capacity = std::min(size, 2 * kept_ + kElementsPerKept);
-      int64_t count = 0;
-      for (; count < kept_; ++count) pairs[count] = pairAt(count);
-      uint64_t worst = std::max_element(pairs, pairs + count)->hi;
-      for (int64_t i = count; i < size; ++i) {
-        if (key(i) >= worst) continue;
-        pairs[count++] = pairAt(i);
-        if (count < capacity) continue;
-        hwy::VQSelect(pairs, count, kept_ - 1, hwy::SortAscending());
-        worst = pairs[kept_ - 1].hi;
-        count = kept_;
+      for (int64_t i = 0; i < kept_; ++i) pairs[i] = pairAt(i);
+      std::make_heap(pairs, pairs + kept_);
+      const auto next = inversion_ == 0 ? nextContender<true, T> : nextContender<false, T>;
+      for (int64_t i = kept_; (i = next(x, stride, i, size, x[pairs->lo * stride])) < size; ++i) {
+        if (key(i) < pairs->hi) replaceWorst(pairs, kept_, pairAt(i));
       }
-      sortFirst(pairs, count, kept_);
+      std::sort_heap(pairs, pairs + kept_);
     } else {
       if (sortPacked(key, reinterpret_cast<uint64_t*>(pairs), order)) return;
       for (int64_t i = 0; i < size; ++i) pairs[i] = pairAt(i);
@@ -104,6 +111,15 @@ class SortKernel : public Kernel {
       packed[i] = key(i);
       lowest = std::min(lowest, packed[i]);
       highest = std::max(highest, packed[i]);
+    }
+    if (kept_ == size && highest - lowest < static_cast<uint64_t>(size)) {
+      // So few keys, as with labels, are counted instead. The scratch has room for as many counts as keys.
+      uint64_t* places = packed + size;
+      uint64_t* const end = std::fill_n(places, highest - lowest + 1, 0);
+      for (int64_t i = 0; i < size; ++i) ++places[packed[i] - lowest];
+      std::exclusive_scan(places, end, places, uint64_t{0});
+      for (int64_t i = 0; i < size; ++i) order[places[packed[i] - lowest]++ * x_.inner] = i;
+      return true;
     }
     const auto positionBits = static_cast<int>(std::bit_width(static_cast<uint64_t>(size)));
     if (std::countl_zero(highest - lowest) < positionBits) return false;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "backend/arrays/rows.hpp"
 #include "core/shape_math.hpp"
@@ -21,8 +20,24 @@ constexpr int64_t kPieceBytes = 16384;
 // A transposed piece reads two cache lines from each source row, which keeps the adjacent-line prefetch
 // useful.
 constexpr int64_t kTransposedRowBytes = 128;
-// Below this a call of memcpy costs more than the copy.
-constexpr int64_t kShortRunBytes = 64;
+// Rows this far apart fall into so few cache sets that they evict each other.
+constexpr int64_t kAliasingStrideBytes = 512;
+constexpr int64_t kVectorBytes = 16;
+
+/// For at least one vector. `memcpy` costs a call for each short run, and on Zen its string instruction is
+/// several times slower when the two addresses are just apart within a page, as in a shifted copy.
+HWY_INLINE void copyBytes(const void* source, void* destination, int64_t bytes) {
+  const auto* from = static_cast<const std::byte*>(source);
+  auto* to = static_cast<std::byte*>(destination);
+  int64_t at = 0;
+  for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
+    hwy::CopyBytes<4 * kVectorBytes>(from + at, to + at);
+  }
+  for (; at < bytes; at += kVectorBytes) {
+    const int64_t last = std::min(at, bytes - kVectorBytes);
+    hwy::CopyBytes<kVectorBytes>(from + last, to + last);
+  }
+}
 
 template <typename T>
 void copyRun(const T* __restrict from, T* __restrict to, Loop run) {
@@ -33,10 +48,8 @@ void copyRun(const T* __restrict from, T* __restrict to, Loop run) {
   // A step that is known here lets the compiler vectorise the loop.
   if (run.to != 1) {
     for (int64_t i = 0; i < run.count; ++i) to[i * run.to] = from[i * run.from];
-  } else if (run.from == 1 && run.count * int64_t{sizeof(T)} > kShortRunBytes) {
-    std::memcpy(to, from, run.count * sizeof(T));
-  } else if (run.from == 1) {
-    copyWithStep(1);
+  } else if (run.from == 1 && run.count * int64_t{sizeof(T)} >= kVectorBytes) {
+    copyBytes(from, to, run.count * sizeof(T));
   } else if (run.from == 0) {
     copyWithStep(0);
   } else if (run.from == -1) {
@@ -58,7 +71,7 @@ void copyTile(const void* from, void* to, Loop rows, Loop columns) {
 }
 
 template <typename T>
-constexpr int64_t kSide = 16 / sizeof(T);
+constexpr int64_t kSide = kVectorBytes / sizeof(T);
 
 /// 128-bit vectors need no dispatch, and wider ones spend on crossing lanes what they save on loads.
 template <typename T>
@@ -88,18 +101,26 @@ HWY_INLINE void transposeSquare(const T* from, int64_t fromStride, T* to, int64_
 }
 
 /// For a tile whose source is dense along its rows and whose destination is dense along its columns.
-template <typename T>
+template <typename T, bool kAlongSource>
 void transposeTile(const void* source, void* destination, Loop rows, Loop columns) {
   const T* from = static_cast<const T*>(source);
   T* to = static_cast<T*>(destination);
   // The last square overlaps the one before it, so there is no remainder.
-  for (int64_t nextRow = 0; nextRow < rows.count; nextRow += kSide<T>) {
-    const int64_t row = std::min(nextRow, rows.count - kSide<T>);
-    for (int64_t nextColumn = 0; nextColumn < columns.count; nextColumn += kSide<T>) {
-      const int64_t column = std::min(nextColumn, columns.count - kSide<T>);
+  for (int64_t nextOuter = 0; nextOuter < (kAlongSource ? columns : rows).count; nextOuter += kSide<T>) {
+    for (int64_t nextInner = 0; nextInner < (kAlongSource ? rows : columns).count; nextInner += kSide<T>) {
+      const int64_t row = std::min(kAlongSource ? nextInner : nextOuter, rows.count - kSide<T>);
+      const int64_t column = std::min(kAlongSource ? nextOuter : nextInner, columns.count - kSide<T>);
       transposeSquare(from + row + column * columns.from, columns.from, to + row * rows.to + column, rows.to);
     }
   }
+}
+
+/// Goes through a dense buffer, so that each cache line of either side is used up at once.
+template <typename T>
+void transposeStaged(const void* from, void* to, Loop rows, Loop columns) {
+  alignas(64) std::array<T, kPieceBytes / sizeof(T)> staged;
+  transposeTile<T, true>(from, staged.data(), {rows.count, 1, columns.count}, columns);
+  copyTile<T>(staged.data(), to, {rows.count, columns.count, rows.to}, {columns.count, 1, 1});
 }
 
 /// Three planes become pixels: how every colour image enters a convolution.
@@ -119,7 +140,10 @@ void interleaveTile(const void* source, void* destination, Loop rows, Loop colum
 
 template <typename T>
 void transposeAnyTile(const void* from, void* to, Loop rows, Loop columns) {
-  if (rows.count >= kSide<T> && columns.count >= kSide<T>) return transposeTile<T>(from, to, rows, columns);
+  if (rows.count >= kSide<T> && columns.count >= kSide<T>) {
+    const bool aliases = columns.from * sizeof(T) % kAliasingStrideBytes == 0;
+    return (aliases ? transposeStaged<T> : transposeTile<T, false>)(from, to, rows, columns);
+  }
   if constexpr (sizeof(T) == 4) {
     if (columns.count == 3 && rows.to == 3) return interleaveTile<T>(from, to, rows, columns);
   }

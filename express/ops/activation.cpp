@@ -46,7 +46,9 @@ VARP ramp(const VARP& x, Settings s) { return x * s.alpha + s.beta; }
 /// In the order of `ActivationKind`.
 constexpr std::array<Formulas, static_cast<size_t>(ActivationKind::Last) + 1> kFormulas{{
     // LeakyRelu
-    {[](const VARP& x, Settings s) { return where(x > 0, x, x * s.alpha); },
+    {[](const VARP& x, Settings s) {
+       return s.alpha > 0 && s.alpha <= 1 ? maximum(x, x * s.alpha) : where(x > 0, x, x * s.alpha);
+     },
      [](const VARP& x, const VARP& dy, Settings s) { return where(x > 0, dy, dy * s.alpha); }},
     // Elu
     {[](const VARP& x, Settings s) { return where(x > 0, x, expm1(s.beta == 1 ? x : x / s.beta) * s.alpha); },

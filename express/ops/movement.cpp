@@ -9,6 +9,7 @@
 #include "core/shape_math.hpp"
 #include "express/ops/array_rules.hpp"
 #include "lazulite/ops/creation.hpp"
+#include "lazulite/ops/indexing.hpp"
 #include "lazulite/ops/reshape.hpp"
 
 namespace lz {
@@ -136,9 +137,20 @@ Attributes padAttributes(const VARP& x, AttributeValue before, AttributeValue af
           {"value", isFloating(x.dtype()) ? AttributeValue(value.real()) : AttributeValue(integer)}};
 }
 
+/// Undoes the padding of one axis, and adds each border element to the one that it copies.
+VARP foldBorders(const VARP& dy, int64_t axis, int64_t before, int64_t after, PadMode mode) {
+  Ints cutBefore(dy.rank() - axisFor("pad", dy, axis), 0);
+  Ints cutAfter = cutBefore;
+  cutBefore[0] = -before;
+  cutAfter[0] = -after;
+  const int64_t size = dy.size(axis);
+  const VARP borders = concat({arange(std::max<int64_t>(before, 0)), arange(size - after, size)});
+  const VARP sources = take(pad(arange(size - before - after), {before}, {after}, mode), borders);
+  return indexAdd(pad(dy, cutBefore, cutAfter), axis, sources, take(dy, borders, axis));
+}
+
 Gradients padGradient(const Expr& node, const VARP& dy) {
   const Attributes& attributes = node.attributes();
-  const Ints& axes = attributes.ints("axes");
   Ints before = attributes.ints("before");
   Ints after = attributes.ints("after");
   const auto mode = static_cast<PadMode>(attributes.integer("mode"));
@@ -148,13 +160,10 @@ Gradients padGradient(const Expr& node, const VARP& dy) {
     return {apply(Op::Pad, {dy},
                   attributes.with({"before", before}).with({"after", after}).with({"value", 0.0}))};
   }
-  // Padding the positions of an axis tells where each element came from.
-  VARP dx = widen(dy);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    if (before[i] == 0 && after[i] == 0) continue;
-    const int64_t size = node.input(0).size(axes[i]);
-    const VARP sources = pad(arange(size), {before[i]}, {after[i]}, mode);
-    dx = apply(Op::TakeGradient, {dx, sources}, {{"axis", axes[i]}, {"size", size}});
+  VARP dx = dy;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i] != 0 || after[i] != 0)
+      dx = foldBorders(dx, attributes.ints("axes")[i], before[i], after[i], mode);
   }
   return {dx};
 }

@@ -307,6 +307,10 @@ void addOrderings(OpCases& rows) {
   addOrdering(rows, integers({50}, -0x1p63, 0x1p63), 0, 20, 0);
   addOrdering(rows, integers({50}, 0, 0x1p64, DType::UInt64), 0, 0, 0);
   addOrdering(rows, given({7}, {0, -0.0, kInfinity, kNan, -1, -kNan, 0}), 0, 3, 0);
+  Numbers withNans(40, 1);
+  withNans[0] = withNans[21] = withNans[22] = kNan;
+  withNans[39] = 0;
+  addOrdering(rows, given({40}, withNans), 0, 2, 0);
   addOrdering(rows, reals({0, 3}), 1, 2, 2);
   rows.push_back({"argmax/flat",
                   {given({2, 3}, {1, 7, -4, 7, -4, 0})},

@@ -109,10 +109,12 @@ void addReshapes(OpCases& rows) {
       [](Ints i) { return Ints{i[2], i[0], i[1]}; }));
   for (const DType dtype : kSizes) {
     addPermutation(rows, {37, 21}, {1, 0}, dtype);
+    addPermutation(rows, {19, 512}, {1, 0}, dtype);
     addPermutation(rows, {2, 3, 5, 7}, {0, 2, 3, 1}, dtype);
     addPermutation(rows, {2, 5, 7, 3}, {0, 3, 1, 2}, dtype);
     addPermutation(rows, {3, 2, 1, 4, 5}, {3, 2, 0, 4, 1}, dtype);
   }
+  addPermutation(rows, {261, 128}, {1, 0}, DType::Float32);
   addPermutation(rows, {2, 131, 257}, {0, 2, 1}, DType::Float32);
   addPermutation(rows, {3, 71, 67}, {1, 2, 0}, DType::Float32);
   addPermutation(rows, {2, 9, 4, 33}, {0, 2, 1, 3}, DType::Float32);

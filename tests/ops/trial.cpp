@@ -7,6 +7,7 @@
 #include "lazulite/grad.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/reduction.hpp"
+#include "lazulite/ops/reshape.hpp"
 #include "lazulite/random_state.hpp"
 
 namespace lz::test {
@@ -50,9 +51,14 @@ VARPS Trial::variables(const Arrays& values) const {
   for (size_t i = 0; i < values.size(); ++i) {
     const bool isTrained =
         std::find(differentiable_.begin(), differentiable_.end(), i) != differentiable_.end();
-    // A constant would be folded when the plan is made, and never meet the optimised kernels.
     const Tensor contents = tensorOf(values[i], dtypes_[i]);
     all.push_back(isTrained ? parameter(contents) : buffer(contents));
+  }
+  // Work on weights alone is taken out of the plan, so the first input is a computed value, as activations
+  // are.
+  if (!all.empty()) {
+    all[0] = reshape(all[0], values[0].shape);
+    all[0].read();
   }
   return all;
 }
