@@ -17,11 +17,8 @@ using Loop = StridedCopy::Loop;
 
 // Small enough that a transposed piece stays in L1, and that medium copies have pieces for every thread.
 constexpr int64_t kPieceBytes = 16384;
-// A transposed piece reads two cache lines from each source row, which keeps the adjacent-line prefetch
-// useful.
-constexpr int64_t kTransposedRowBytes = 128;
-// Rows this far apart fall into so few cache sets that they evict each other.
-constexpr int64_t kAliasingStrideBytes = 512;
+// A transposed piece reads 16 source rows for long enough to be prefetched, and writes whole cache lines.
+constexpr int64_t kTransposedRowBytes = 1024;
 constexpr int64_t kVectorBytes = 16;
 
 /// For at least one vector. `memcpy` costs a call for each short run, and on Zen its string instruction is
@@ -101,26 +98,18 @@ HWY_INLINE void transposeSquare(const T* from, int64_t fromStride, T* to, int64_
 }
 
 /// For a tile whose source is dense along its rows and whose destination is dense along its columns.
-template <typename T, bool kAlongSource>
+template <typename T>
 void transposeTile(const void* source, void* destination, Loop rows, Loop columns) {
   const T* from = static_cast<const T*>(source);
   T* to = static_cast<T*>(destination);
   // The last square overlaps the one before it, so there is no remainder.
-  for (int64_t nextOuter = 0; nextOuter < (kAlongSource ? columns : rows).count; nextOuter += kSide<T>) {
-    for (int64_t nextInner = 0; nextInner < (kAlongSource ? rows : columns).count; nextInner += kSide<T>) {
-      const int64_t row = std::min(kAlongSource ? nextInner : nextOuter, rows.count - kSide<T>);
-      const int64_t column = std::min(kAlongSource ? nextOuter : nextInner, columns.count - kSide<T>);
+  for (int64_t nextRow = 0; nextRow < rows.count; nextRow += kSide<T>) {
+    const int64_t row = std::min(nextRow, rows.count - kSide<T>);
+    for (int64_t nextColumn = 0; nextColumn < columns.count; nextColumn += kSide<T>) {
+      const int64_t column = std::min(nextColumn, columns.count - kSide<T>);
       transposeSquare(from + row + column * columns.from, columns.from, to + row * rows.to + column, rows.to);
     }
   }
-}
-
-/// Goes through a dense buffer, so that each cache line of either side is used up at once.
-template <typename T>
-void transposeStaged(const void* from, void* to, Loop rows, Loop columns) {
-  alignas(64) std::array<T, kPieceBytes / sizeof(T)> staged;
-  transposeTile<T, true>(from, staged.data(), {rows.count, 1, columns.count}, columns);
-  copyTile<T>(staged.data(), to, {rows.count, columns.count, rows.to}, {columns.count, 1, 1});
 }
 
 /// Three planes become pixels: how every colour image enters a convolution.
@@ -140,10 +129,7 @@ void interleaveTile(const void* source, void* destination, Loop rows, Loop colum
 
 template <typename T>
 void transposeAnyTile(const void* from, void* to, Loop rows, Loop columns) {
-  if (rows.count >= kSide<T> && columns.count >= kSide<T>) {
-    const bool aliases = columns.from * sizeof(T) % kAliasingStrideBytes == 0;
-    return (aliases ? transposeStaged<T> : transposeTile<T, false>)(from, to, rows, columns);
-  }
+  if (rows.count >= kSide<T> && columns.count >= kSide<T>) return transposeTile<T>(from, to, rows, columns);
   if constexpr (sizeof(T) == 4) {
     if (columns.count == 3 && rows.to == 3) return interleaveTile<T>(from, to, rows, columns);
   }

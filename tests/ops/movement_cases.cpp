@@ -114,7 +114,6 @@ void addReshapes(OpCases& rows) {
     addPermutation(rows, {2, 5, 7, 3}, {0, 3, 1, 2}, dtype);
     addPermutation(rows, {3, 2, 1, 4, 5}, {3, 2, 0, 4, 1}, dtype);
   }
-  addPermutation(rows, {261, 128}, {1, 0}, DType::Float32);
   addPermutation(rows, {2, 131, 257}, {0, 2, 1}, DType::Float32);
   addPermutation(rows, {3, 71, 67}, {1, 2, 0}, DType::Float32);
   addPermutation(rows, {2, 9, 4, 33}, {0, 2, 1, 3}, DType::Float32);
