@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import torch
+
 from torch_workloads import WORKLOADS, Variant
 
 INPUT_SETS = 4

@@ -30,7 +30,9 @@ struct Classifier : lz::Module {
         head(registerModel("head", lz::Linear(width, classes))),
         position(position) {}
 
-  lz::VARPS onForward(const lz::VARPS& inputs) override { return {head(lz::select(body(inputs)[0], 1, position))}; }
+  lz::VARPS onForward(const lz::VARPS& inputs) override {
+    return {head(lz::select(body(inputs)[0], 1, position))};
+  }
 
   lz::Child<> body;
   lz::Child<> head;
@@ -70,27 +72,39 @@ inline lz::MobileNetOptions mobileNetOptions(Variant variant) {
 inline lz::ModulePtr miniLm(Variant variant) {
   const int64_t width = variant.small ? 48 : 384;
   const double dropout = variant.dropout ? 0.1 : 0;
-  const lz::BertConfig config{.hiddenSize = width, .layers = variant.small ? 2 : 6, .heads = 12,
-                              .intermediateSize = 4 * width, .dropout = dropout, .attentionDropout = dropout,
+  const lz::BertConfig config{.hiddenSize = width,
+                              .layers = variant.small ? 2 : 6,
+                              .heads = 12,
+                              .intermediateSize = 4 * width,
+                              .dropout = dropout,
+                              .attentionDropout = dropout,
                               .pooler = false};
   return std::make_shared<Classifier>(lz::bert(config), width, 0, 2);
 }
 
 inline lz::ModulePtr vitSmall(Variant variant) {
   const int64_t width = variant.small ? 48 : 384;
-  const lz::VitConfig config{.hiddenSize = width, .layers = variant.small ? 2 : 12, .heads = 6,
-                             .intermediateSize = 4 * width, .imageSize = variant.small ? 64 : 224, .pooler = false};
+  const lz::VitConfig config{.hiddenSize = width,
+                             .layers = variant.small ? 2 : 12,
+                             .heads = 6,
+                             .intermediateSize = 4 * width,
+                             .imageSize = variant.small ? 64 : 224,
+                             .pooler = false};
   return std::make_shared<Classifier>(lz::vit(config), width, 0, 2);
 }
 
 inline lz::ModulePtr smolLmWithAdapters(Variant variant) {
-  const lz::LlamaConfig config{.vocabularySize = 49152, .hiddenSize = variant.small ? 72 : 576,
-                               .intermediateSize = variant.small ? 192 : 1536, .layers = variant.small ? 2 : 30,
-                               .heads = 9, .keyValueHeads = 3};
+  const lz::LlamaConfig config{.vocabularySize = 49152,
+                               .hiddenSize = variant.small ? 72 : 576,
+                               .intermediateSize = variant.small ? 192 : 1536,
+                               .layers = variant.small ? 2 : 30,
+                               .heads = 9,
+                               .keyValueHeads = 3};
   const lz::ModulePtr body = lz::llama(config);
   body->freeze();
   for (const auto& [path, module] : body->namedModules()) {
-    if (path.ends_with("q_proj") || path.ends_with("v_proj")) body->replaceChild(path, std::make_shared<Adapted>(module));
+    if (path.ends_with("q_proj") || path.ends_with("v_proj"))
+      body->replaceChild(path, std::make_shared<Adapted>(module));
   }
   return std::make_shared<Classifier>(body, config.hiddenSize, -1, 2);
 }
@@ -101,8 +115,14 @@ inline Workload named(const std::string& name) {
       {"mlp", mlp, {Float32, {64, 784}}, 10},
       {"lenet", [](Variant) { return lz::leNet(); }, {Float32, {64, 1, 28, 28}}, 10},
       {"lstm", lstm, {Float32, {32, 50, 64}}, 10},
-      {"mobilenet_v2", [](Variant v) { return lz::mobileNetV2(mobileNetOptions(v)); }, {Float32, {16, 3, 224, 224}}, 10},
-      {"mobilenet_v3_small", [](Variant v) { return lz::mobileNetV3Small(mobileNetOptions(v)); }, {Float32, {16, 3, 224, 224}}, 10},
+      {"mobilenet_v2",
+       [](Variant v) { return lz::mobileNetV2(mobileNetOptions(v)); },
+       {Float32, {16, 3, 224, 224}},
+       10},
+      {"mobilenet_v3_small",
+       [](Variant v) { return lz::mobileNetV3Small(mobileNetOptions(v)); },
+       {Float32, {16, 3, 224, 224}},
+       10},
       {"resnet18", [](Variant) { return lz::resNet(18, 10); }, {Float32, {16, 3, 224, 224}}, 10},
       {"resnet50", [](Variant) { return lz::resNet(50, 10); }, {Float32, {8, 3, 224, 224}}, 10},
       {"minilm", miniLm, {Int64, {8, 128}}, 2},

@@ -9,13 +9,16 @@ int main(int argc, char** argv) try {
   const std::filesystem::path folder = argv[3];
   const lz::ModulePtr model =
       workloads::named(argv[1]).model({.small = std::string(argv[2]) == "small", .dropout = false});
-  model->loadParameters(lz::loadSafetensors(folder / "weights.safetensors"));
+  const lz::TensorMap weights = lz::loadSafetensors(folder / "weights.safetensors");
+  model->convertTo(weights.at(model->namedParameters()[0].name).dtype());
+  model->loadParameters(weights);
   const lz::TensorMap given = lz::loadSafetensors(folder / "batches.safetensors");
-  lz::DataLoader batches({given.at("inputs"), given.at("labels")}, {.batchSize = given.at("batch").item<int64_t>()});
+  lz::DataLoader batches({given.at("inputs"), given.at("labels")},
+                         {.batchSize = given.at("batch").item<int64_t>()});
   lz::AdamW optimizer(model->parameters(), {.lr = given.at("lr").item<double>()});
 
   lz::TensorMap results;
-  std::vector<float> losses;
+  std::vector<double> losses;
   for (auto [inputs, labels] : batches) {
     const lz::VARP logits = model->forward(inputs);
     const lz::VARP loss = lz::crossEntropy(logits, labels);
@@ -29,7 +32,7 @@ int main(int argc, char** argv) try {
     } else {
       optimizer.step(loss);
     }
-    losses.push_back(loss.item<float>());
+    losses.push_back(loss.item<double>());
   }
   results["losses"] = lz::Tensor::from(losses, {std::ssize(losses)});
   for (const auto& [name, tensor] : model->stateDict()) results["state." + name] = tensor;
