@@ -1,11 +1,14 @@
 // All of Lazulite's public interface.
 #pragma once
 
+#include "lazulite/control_flow.hpp"
+#include "lazulite/custom_op.hpp"
 #include "lazulite/data.hpp"
 #include "lazulite/dtype.hpp"
 #include "lazulite/error.hpp"
 #include "lazulite/executor.hpp"
 #include "lazulite/grad.hpp"
+#include "lazulite/inspect.hpp"
 #include "lazulite/models/convnets.hpp"
 #include "lazulite/models/transformers.hpp"
 #include "lazulite/module.hpp"
