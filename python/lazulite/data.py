@@ -49,7 +49,7 @@ def default_collate(batch: list[Any]) -> Any:
 class DataLoader:
     """Each loop over a loader is one epoch, whose order depends only on its number and on `seed`.
 
-    Left out, the seed follows `manual_seed`. `progress` shows a bar if the standard error stream is a terminal.
+    Left out, the seed follows `manual_seed`. `progress` shows a bar if stderr is a terminal.
     """
 
     def __init__(

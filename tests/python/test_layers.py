@@ -239,7 +239,7 @@ def test_a_layer_matches_pytorch(make, inputs, keywords):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("make", "inputs", "keywords"), CASES)
 def test_a_layer_survives_copying_and_pickling(make, inputs, keywords):
-    layer = make(lz.nn)
+    layer, inputs = make(lz.nn), converted(lz, inputs)
     expected = flat(layer(*inputs, **keywords))[0].numpy()
     for copied in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):
         assert repr(copied) == repr(layer)

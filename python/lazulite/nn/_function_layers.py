@@ -1,7 +1,7 @@
 """Layers without state: each is a function of `nn.functional` with some of its arguments fixed.
 
-`inplace` says that the input is not needed afterwards. Plans work that out for themselves, so it is only there
-for code that comes from PyTorch.
+`inplace` says that the input is not needed afterwards. Plans work that out for themselves, so it is only
+there for code that comes from PyTorch.
 """
 
 import typing as _t

@@ -50,7 +50,7 @@ class LSTM(_Gated):
         hx: "tuple[VariableLike, VariableLike] | None" = None,
         lengths: "VariableLike | None" = None,
     ) -> tuple[Variable, tuple[Variable, Variable]]:
-        """Gives `output, (h_n, c_n)`. From its length on, a sequence's output is 0 and its state stands still."""
+        """Gives `output, (h_n, c_n)`. Past a sequence's length, its output is 0 and its state is kept."""
         if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise Error("an LSTM's hx is the pair (h_0, c_0)")
         output, hidden, cell = super().forward(input, *(hx or (None, None)), lengths)
@@ -65,7 +65,7 @@ class GRU(_Gated):
     def forward(
         self, input: "VariableLike", hx: "VariableLike | None" = None, lengths: "VariableLike | None" = None
     ) -> tuple[Variable, Variable]:
-        """Gives `output, h_n`. From its length on, a sequence's output is 0 and its state stands still."""
+        """Gives `output, h_n`. Past a sequence's length, its output is 0 and its state is kept."""
         return super().forward(input, hx, lengths)
 
 
@@ -92,7 +92,7 @@ class RNN(RNNBase):
     def forward(
         self, input: "VariableLike", hx: "VariableLike | None" = None, lengths: "VariableLike | None" = None
     ) -> tuple[Variable, Variable]:
-        """Gives `output, h_n`. From its length on, a sequence's output is 0 and its state stands still."""
+        """Gives `output, h_n`. Past a sequence's length, its output is 0 and its state is kept."""
         return super().forward(input, hx, lengths)
 
 

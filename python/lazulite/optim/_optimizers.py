@@ -15,7 +15,7 @@ _PAIRS = {"betas": ("beta1", "beta2"), "eps": ("eps1", "eps2")}
 
 
 def _numbers(settings: Mapping[str, Any]) -> dict[str, float]:
-    numbers = {}
+    numbers: dict[str, float] = {}
     for name, value in settings.items():
         if name in _PAIRS and isinstance(value, tuple | list):
             numbers.update(zip(_PAIRS[name], (float(each or 0) for each in value), strict=True))
@@ -58,7 +58,7 @@ class ParamGroup(MutableMapping[str, Any]):
 
 
 class Optimizer(_Optimizer):
-    """The base of the optimizers. `params` holds parameters, or groups such as `{"params": ..., "lr": ...}`."""
+    """The base of the optimizers. `params` holds parameters, or groups like `{"params": ..., "lr": ...}`."""
 
     def __init__(self, kind: str, params: Params, **settings: Any) -> None:
         super().__init__(kind, _numbers(settings))
