@@ -69,18 +69,30 @@ HWY_INLINE V tanh(D d, V x) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), hn::Set(d, 0.25F)), near, far);
 }
 
-/// Formula 7.1.26 of Abramowitz and Stegun, whose error is absolute, and the series near 0.
+/// A rational fit whose relative error is under 4e-7. Past the limit, float32 cannot tell the result from 1.
 template <typename D, typename V>
 HWY_INLINE V erf(D d, V x) {
-  const V one = hn::Set(d, 1);
   const V square = hn::Mul(x, x);
-  const V t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(d, 0.3275911F), one));
-  const V tail =
-      hn::Mul(t, polynomial(d, t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
-  const V far = hn::CopySign(hn::NegMulAdd(tail, exp(d, hn::Neg(square)), one), x);
-  const V series = polynomial(d, square, 1.0F, -1 / 3.0F, 1 / 10.0F, -1 / 42.0F, 1 / 216.0F, -1 / 1320.0F);
-  return hn::IfThenElse(hn::Lt(square, hn::Set(d, 0.25F)),
-                        hn::Mul(hn::Mul(x, hn::Set(d, 1.128379167F)), series), far);
+  const V above = polynomial(d, square, 1.12837911F, 0.190594986F, 0.0527694635F, 0.00377260405F,
+                             0.000284844922F, 2.04602043e-6F);
+  const V below =
+      polynomial(d, square, 1.0F, 0.502243161F, 0.114183232F, 0.0149833057F, 0.00116387114F, 3.80477759e-5F);
+  const V magnitude = hn::Div(hn::Mul(hn::Abs(x), above), below);
+  const V one = hn::Set(d, 1);
+  const auto saturates = hn::Or(hn::Ge(square, hn::Set(d, 3.925F * 3.925F)), hn::Gt(magnitude, one));
+  return hn::CopySignToAbs(hn::IfThenElse(saturates, one, magnitude), x);
+}
+
+template <typename D, typename V>
+HWY_INLINE V cosh(D d, V x) {
+  const V half = hn::Set(d, 0.5F);
+  const V power = exp(d, x);
+  return hn::MulAdd(power, half, hn::Div(half, power));
+}
+
+template <typename D, typename V>
+HWY_INLINE V tan(D d, V x) {
+  return hn::Div(hn::CallSin(d, x), hn::CallCos(d, x));
 }
 
 }  // namespace lz::HWY_NAMESPACE::math

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/element_types.hpp"
 #include "core/op.hpp"
 #include "lazulite/dtype.hpp"
 
@@ -33,6 +34,9 @@ struct MapArguments {
   /// For the ops that have bounds.
   double low;
   double high;
+  /// Memory that the next tile needs, as much as the result has. Fetching it meanwhile keeps the memory bus
+  /// busy while a step works within the cache.
+  const void* upcoming;
 };
 
 using MapKernel = void (*)(const MapArguments&);
@@ -62,6 +66,8 @@ auto visitLane(DType lane, Visitor visit) {
 
 MapKernel mapKernel(Op op, DType lane);
 FoldKernels foldKernels(Op op, DType lane);
+/// As `converter`, with vector code between float32 and the 16-bit floats.
+Converter tileConverter(DType from, DType to);
 /// Fills each of `rows` rows with one of `values`, whose elements have 4 or 8 bytes.
 void spreadRows(const void* values, int64_t rows, int64_t columns, size_t elementBytes, void* tile);
 

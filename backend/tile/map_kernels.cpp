@@ -1,4 +1,6 @@
 // One loop for each element-wise op and lane type.
+#include <numbers>
+
 #include "backend/tile/lane_kernels.hpp"
 #include "backend/tile/scalar_math.hpp"
 #include "core/message.hpp"
@@ -36,7 +38,10 @@ void map(const MapArguments& arguments) {
 
   const int64_t stride = 4 * lanes;
   int64_t i = 0;
+  const auto* upcoming = static_cast<const T*>(arguments.upcoming);
   for (; i + stride <= count; i += stride) {
+    for (int64_t line = 0; line < stride; line += 64 / sizeof(T))
+      __builtin_prefetch(upcoming + i + line, 0, 2);
     // Only float32 is hot enough to repay the code.
     constexpr int64_t kAtOnce = std::is_same_v<T, float> ? 4 : 1;
     for (int64_t k = 0; k < 4; k += kAtOnce) {
@@ -67,13 +72,28 @@ void map(const MapArguments& arguments) {
   LZ_MAP(arity, math::perLane(D(), a, b, +[](T x, [[maybe_unused]] T y) -> T { return __VA_ARGS__; }))
 // Highway's function for the lanes within [from, to], and the C library's for the others.
 #define LZ_WITHIN(from, to, fast, exact) \
-  LZ_MAP(1, within(a, from, to, hn::fast(D(), a), +[](T x, T) -> T { return std::exact(x); }))
+  LZ_MAP(1, within(a, from, to, fast(D(), a), +[](T x, T) -> T { return std::exact(x); }))
 
 template <typename V, typename Exact>
 HWY_INLINE V within(V x, float from, float to, V fast, Exact exact) {
   const hn::DFromV<V> d;
   const auto inside = hn::And(hn::Ge(x, hn::Set(d, from)), hn::Le(x, hn::Set(d, to)));
   return hn::AllTrue(d, inside) ? fast : hn::IfThenElse(inside, fast, math::perLane(d, x, x, exact));
+}
+
+/// The C library settles the signs of zeros and infinities.
+template <typename V>
+HWY_INLINE V angleOf(V y, V x) {
+  const hn::DFromV<V> d;
+  const V slope = hn::Abs(hn::Div(y, x));
+  const auto ordinary = hn::And(hn::Gt(slope, hn::Zero(d)), hn::IsFinite(slope));
+  const V acute = hn::CallAtan(d, slope);
+  const V fast = hn::CopySign(
+      hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Sub(hn::Set(d, std::numbers::pi_v<float>), acute), acute),
+      y);
+  if (hn::AllTrue(d, ordinary)) return fast;
+  return hn::IfThenElse(ordinary, fast,
+                        math::perLane(d, y, x, +[](float a, float b) { return std::atan2(a, b); }));
 }
 
 template <typename V, typename Mask>
@@ -91,15 +111,21 @@ MapKernel forFloat32(Op op) {
     case Op::Tanh: return LZ_MAP(1, math::tanh(D(), a));
     case Op::Sigmoid: return LZ_MAP(1, math::sigmoid(D(), a));
     case Op::Erf: return LZ_MAP(1, math::erf(D(), a));
-    case Op::Log: return LZ_WITHIN(1e-37F, 1e38F, Log, log);
-    case Op::Log1p: return LZ_WITHIN(-0.5F, 1e38F, CallLog1p, log1p);
-    case Op::Expm1: return LZ_WITHIN(-80, 80, CallExpm1, expm1);
-    case Op::Sin: return LZ_WITHIN(-1e4F, 1e4F, CallSin, sin);
-    case Op::Cos: return LZ_WITHIN(-1e4F, 1e4F, CallCos, cos);
-    case Op::Asin: return LZ_WITHIN(-1, 1, CallAsin, asin);
-    case Op::Acos: return LZ_WITHIN(-1, 1, CallAcos, acos);
-    case Op::Atan: return LZ_WITHIN(-1e38F, 1e38F, CallAtan, atan);
-    case Op::Sinh: return LZ_WITHIN(-80, 80, CallSinh, sinh);
+    case Op::Log: return LZ_WITHIN(1e-37F, 1e38F, hn::Log, log);
+    case Op::Log1p: return LZ_WITHIN(-0.5F, 1e38F, hn::CallLog1p, log1p);
+    case Op::Expm1: return LZ_WITHIN(-80, 80, hn::CallExpm1, expm1);
+    case Op::Sin: return LZ_WITHIN(-1e4F, 1e4F, hn::CallSin, sin);
+    case Op::Cos: return LZ_WITHIN(-1e4F, 1e4F, hn::CallCos, cos);
+    case Op::Asin: return LZ_WITHIN(-1, 1, hn::CallAsin, asin);
+    case Op::Acos: return LZ_WITHIN(-1, 1, hn::CallAcos, acos);
+    case Op::Atan: return LZ_WITHIN(-1e38F, 1e38F, hn::CallAtan, atan);
+    case Op::Sinh: return LZ_WITHIN(-80, 80, hn::CallSinh, sinh);
+    case Op::Cosh: return LZ_WITHIN(-80, 80, math::cosh, cosh);
+    case Op::Tan: return LZ_WITHIN(-100, 100, math::tan, tan);
+    case Op::Asinh: return LZ_WITHIN(-1e18F, 1e18F, hn::CallAsinh, asinh);
+    case Op::Acosh: return LZ_WITHIN(1, 1e18F, hn::CallAcosh, acosh);
+    case Op::Atanh: return LZ_WITHIN(-0.9999F, 0.9999F, hn::CallAtanh, atanh);
+    case Op::Atan2: return LZ_MAP(2, angleOf(a, b));
     default: return nullptr;
   }
 }
@@ -118,12 +144,6 @@ MapKernel forFloats(Op op) {
     case Op::MulAdd: return LZ_MAP(3, hn::MulAdd(a, b, c));
     case Op::Clamp: return LZ_MAP(1, hn::IfThenElse(hn::Le(a, low), low, hn::IfThenElse(hn::Gt(a, high), high, a)));
     case Op::Gate: return LZ_MAP(2, hn::IfThenZeroElse(hn::Or(hn::Le(b, low), hn::Ge(b, high)), a));
-    case Op::Tan: return LZ_PER_LANE(1, std::tan(x));
-    case Op::Cosh: return LZ_PER_LANE(1, std::cosh(x));
-    case Op::Asinh: return LZ_PER_LANE(1, std::asinh(x));
-    case Op::Acosh: return LZ_PER_LANE(1, std::acosh(x));
-    case Op::Atanh: return LZ_PER_LANE(1, std::atanh(x));
-    case Op::Atan2: return LZ_PER_LANE(2, std::atan2(x, y));
     default: return nullptr;
   }
 }
@@ -146,6 +166,12 @@ MapKernel forFloat64(Op op) {
     case Op::Acos: return LZ_PER_LANE(1, std::acos(x));
     case Op::Atan: return LZ_PER_LANE(1, std::atan(x));
     case Op::Sinh: return LZ_PER_LANE(1, std::sinh(x));
+    case Op::Tan: return LZ_PER_LANE(1, std::tan(x));
+    case Op::Cosh: return LZ_PER_LANE(1, std::cosh(x));
+    case Op::Asinh: return LZ_PER_LANE(1, std::asinh(x));
+    case Op::Acosh: return LZ_PER_LANE(1, std::acosh(x));
+    case Op::Atanh: return LZ_PER_LANE(1, std::atanh(x));
+    case Op::Atan2: return LZ_PER_LANE(2, std::atan2(x, y));
     default: return forFloats<T>(op);
   }
 }

@@ -49,10 +49,15 @@ class Builder {
     }
     for (int output = 0; output < std::ssize(body_.outputs); ++output) {
       const ValueId id = body_.outputs[output];
-      if (!forms_[id].empty()) program_.stores.push_back(transfer(output, id, forms_[id][0], true));
+      if (forms_[id].empty()) continue;
+      const auto ready = std::find_if(forms_[id].begin(), forms_[id].end(), [&](const Form& form) {
+        return form.lane == dtypeOf(id) && form.perRow == isPerRow(id);
+      });
+      program_.stores.push_back(
+          transfer(output, id, ready != forms_[id].end() ? *ready : forms_[id][0], true));
     }
-    const int64_t row = program_.needsWholeRows ? program_.columns() : 0;
-    program_.capacity = std::min(program_.count, std::max(kTileElements, row));
+    removeDeadSteps();
+    program_.capacity = std::min(program_.count, capacity());
     assignRegisters();
   }
 
@@ -85,8 +90,9 @@ class Builder {
 
   TileTransfer transfer(int operand, ValueId id, const Form& form, bool stores) const {
     const DType dtype = dtypeOf(id);
-    const Converter convert = stores ? converter(form.lane, dtype) : converter(dtype, form.lane);
-    return {operand, form.slot, form.perRow, stridesIn(id), dtype, form.lane, convert};
+    const Converter convert = stores ? tileConverter(form.lane, dtype) : tileConverter(dtype, form.lane);
+    return {operand,   form.slot, form.perRow,     stridesIn(id),       dtype,
+            form.lane, convert,   byteSize(dtype), byteSize(form.lane), !isPerRow(id)};
   }
 
   Form newForm(DType lane, bool perRow) {
@@ -105,11 +111,15 @@ class Builder {
   }
 
   Form converted(const Form& form, DType dtype) {
-    return emit({.kind = Kind::Convert, .convert = converter(form.lane, dtype)}, form, dtype, form.perRow);
+    return emit({.kind = Kind::Convert, .convert = tileConverter(form.lane, dtype)}, form, dtype,
+                form.perRow);
   }
 
   /// Rounds or wraps as a tensor of `dtype` would, so that fusing changes no result.
-  Form narrowed(const Form& form, DType dtype, DType lane) { return converted(converted(form, dtype), lane); }
+  void defineNarrowed(ValueId id, const Form& form, DType lane) {
+    const Form narrow = converted(form, dtypeOf(id));
+    forms_[id] = {converted(narrow, lane), narrow};
+  }
 
   Form formOf(ValueId id, DType lane, bool perRow) {
     for (const Form& form : forms_[id]) {
@@ -131,7 +141,8 @@ class Builder {
 
   void define(const Instruction& instruction, Form form) {
     const DType dtype = dtypeOf(instruction.outputs[0]);
-    if (dtype != form.lane && !staysInRange(instruction.op)) form = narrowed(form, dtype, form.lane);
+    if (dtype != form.lane && !staysInRange(instruction.op))
+      return defineNarrowed(instruction.outputs[0], form, form.lane);
     forms_[instruction.outputs[0]].push_back(form);
   }
 
@@ -168,7 +179,8 @@ class Builder {
       return;
     }
     const Form form = formOf(source, laneFor(source), perRow);
-    forms_[result].push_back(dtype == lane ? converted(form, lane) : narrowed(form, dtype, lane));
+    if (dtype != lane) return defineNarrowed(result, form, lane);
+    forms_[result].push_back(converted(form, lane));
   }
 
   void reduce(const Instruction& instruction) {
@@ -190,6 +202,33 @@ class Builder {
                               .operands = {operand.slot, operand.slot, operand.slot}});
     program_.reductions.push_back({static_cast<int>(output), instruction.op, stridesIn(result), count,
                                    dtypeOf(result), lane, fold, cascades});
+  }
+
+  void removeDeadSteps() {
+    std::vector<bool> live(slotBytes_.size());
+    for (const TileTransfer& store : program_.stores) live[store.slot] = true;
+    const auto isDead = [&](const TileStep& step) {
+      return step.kind != Kind::Accumulate && !live[step.result];
+    };
+    for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
+      if (isDead(*step)) continue;
+      for (const int operand : step->operands) live[operand] = true;
+    }
+    std::erase_if(program_.steps, isDead);
+  }
+
+  int64_t capacity() const {
+    // A single step that works where its operands lie passes nothing through a register.
+    const auto inPlace = [](const TileTransfer& transfer) {
+      return transfer.dtype == transfer.lane && (transfer.isFull || transfer.perRow ||
+                                                 std::count(transfer.strides.begin(), transfer.strides.end(),
+                                                            0) == std::ssize(transfer.strides));
+    };
+    if (program_.steps.size() == 1 && std::all_of(program_.loads.begin(), program_.loads.end(), inPlace))
+      return 8 * kTileElements;
+    // The arithmetic on rows' results has a long latency, which several rows share.
+    if (program_.needsWholeRows) return std::clamp(4 * program_.columns(), kTileElements, kLongestFusedRow);
+    return kTileElements;
   }
 
   void assignRegisters() {

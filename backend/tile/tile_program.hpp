@@ -24,6 +24,11 @@ struct TileTransfer {
   DType lane = DType::Float32;
   /// In the direction of the transfer.
   Converter convert = nullptr;
+  /// Of one element, in memory and in the register.
+  size_t bytes = 0;
+  size_t laneBytes = 0;
+  /// Whether it has an element for each one of the space.
+  bool isFull = false;
 };
 
 /// A reduction whose result is complete only after the last tile.

@@ -47,7 +47,7 @@ void copyRows(const TileTransfer& transfer, const std::byte* from, size_t fromSt
               size_t toStride, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, from += fromStride, to += toStride) {
     if (transfer.dtype == transfer.lane) {
-      std::memcpy(to, from, columns * byteSize(transfer.lane));
+      std::memcpy(to, from, columns * transfer.laneBytes);
     } else {
       transfer.convert(from, to, columns);
     }
@@ -56,8 +56,8 @@ void copyRows(const TileTransfer& transfer, const std::byte* from, size_t fromSt
 
 TileOperand load(const TileTransfer& transfer, std::byte* tensor, const Window& window, int64_t capacity,
                  std::byte* buffer, Filled& filled) {
-  const size_t size = byteSize(transfer.dtype);
-  const size_t laneSize = byteSize(transfer.lane);
+  const size_t size = transfer.bytes;
+  const size_t laneSize = transfer.laneBytes;
   std::byte* source = tensor + window.offset * size;
   if (window.isDense() && transfer.dtype == transfer.lane) return {source};
 
@@ -115,6 +115,11 @@ TileRunner::TileRunner(TileProgram program, int threads, bool sharedTotals)
   const auto reserve = [&](size_t bytes) {
     return std::exchange(threadBytes_, threadBytes_ + roundUp(static_cast<int64_t>(bytes), kAlignment));
   };
+  for (const auto* transfers : {&program_.loads, &program_.stores}) {
+    for (const TileTransfer& transfer : *transfers) {
+      if (transfer.isFull && transfer.dtype == transfer.lane) streams_.push_back(&transfer);
+    }
+  }
   slotsOffset_ = reserve(program_.registerOffsets.size() * sizeof(TileOperand));
   filledOffset_ = reserve(program_.loads.size() * sizeof(Filled));
   for (const TileReduction& reduction : program_.reductions) {
@@ -187,17 +192,24 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
   for (const TileTransfer& store : program_.stores) {
     const Window window = tile.windowOf(store.strides, store.perRow);
     const bool direct = window.isDense() && store.dtype == store.lane;
-    slots[store.slot].data =
-        direct ? buffers.output<std::byte>(store.operand) + window.offset * byteSize(store.dtype)
-               : scratch + program_.registerOffsets[store.slot];
+    slots[store.slot].data = direct ? buffers.output<std::byte>(store.operand) + window.offset * store.bytes
+                                    : scratch + program_.registerOffsets[store.slot];
     storesLater |= !direct;
   }
 
+  // Each step fetches the next tile of one tensor: the inputs, then the outputs.
+  size_t stream = program_.steps.size() > 1 && tile.columns * tile.rows > kPeriodUnit ? 0 : streams_.size();
   for (const TileStep& step : program_.steps) {
     const int64_t count = step.perRow ? tile.rows : tile.rows * tile.columns;
     const auto& [a, b, c] = step.operands;
     if (step.kind == Kind::Map) {
-      step.map({slots[step.result].data, {slots[a], slots[b], slots[c]}, count, step.low, step.high});
+      const std::byte* upcoming = static_cast<std::byte*>(slots[step.result].data);
+      if (stream < streams_.size() && !step.perRow) {
+        const TileTransfer& next = *streams_[stream++];
+        upcoming = static_cast<std::byte*>(slots[next.slot].data) + count * next.bytes;
+      }
+      step.map(
+          {slots[step.result].data, {slots[a], slots[b], slots[c]}, count, step.low, step.high, upcoming});
     } else if (step.kind == Kind::Accumulate) {
       accumulate(buffers, scratch, tile, step.result, static_cast<const std::byte*>(slots[a].data));
     } else if (step.kind == Kind::Convert) {
@@ -216,8 +228,8 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
     if (slots[store.slot].data != buffer) continue;
     const Window window = tile.windowOf(store.strides, store.perRow);
     const int64_t rows = window.isDense() ? 1 : window.rows;
-    const size_t size = byteSize(store.dtype);
-    copyRows(store, buffer, window.columns * byteSize(store.lane),
+    const size_t size = store.bytes;
+    copyRows(store, buffer, window.columns * store.laneBytes,
              buffers.output<std::byte>(store.operand) + window.offset * size, window.rowStride * size, rows,
              window.rows * window.columns / rows);
   }

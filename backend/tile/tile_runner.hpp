@@ -11,6 +11,9 @@ class TileRunner {
   /// With `sharedTotals`, no two threads' blocks add to the same element of a reduction.
   TileRunner(TileProgram program, int threads, bool sharedTotals);
 
+  TileRunner(const TileRunner&) = delete;
+  TileRunner& operator=(const TileRunner&) = delete;
+
   const TileProgram& program() const { return program_; }
   size_t scratchBytes() const { return threadBytes_ * threads_; }
   size_t footprintBytes() const;
@@ -34,6 +37,8 @@ class TileRunner {
   std::byte* partialOf(const Buffers& buffers, std::byte* scratch, int index) const;
 
   TileProgram program_;
+  /// The tensors that are read or written where they lie, one tile after another.
+  std::vector<const TileTransfer*> streams_;
   int threads_;
   bool sharedTotals_;
   size_t slotsOffset_ = 0;

@@ -11,6 +11,11 @@ namespace {
 
 bool isWeight(const Node& node) { return node.op == Op::Version && node.weightDepth == 0; }
 
+bool isCheapToRepeat(Op op) {
+  const OpClass opClass = infoOf(op).opClass;
+  return opClass == OpClass::Elementwise || opClass == OpClass::View || op == Op::Transpose;
+}
+
 /// Small numbers as one word, 16 bits for each but the first.
 template <typename... Numbers>
 uint64_t packed(Numbers... numbers) {
@@ -30,6 +35,7 @@ std::span<const ValueId> takeOperands(const ValueId*& next) {
 
 Capture::Capture(const VARPS& roots, Purpose purpose) : purpose_(purpose) {
   const Lock lock(LockRank::Graph);
+  mayBeALoss_ = roots.size() == 1 && outputOf(roots[0]).tracked && outputOf(roots[0]).type.count() == 1;
   const Walk walk;
   nodes_ = walk.collect(roots, [&](Node& node, int index) {
     const Output& output = node.output(index);
@@ -39,7 +45,7 @@ Capture::Capture(const VARPS& roots, Purpose purpose) : purpose_(purpose) {
       return true;
     }
     if (!output.tracked || node.spent) return false;
-    servesStep_ = false;
+    mayBeALoss_ = false;  // a step would go further than this read
     return purpose == Purpose::Step;
   });
   size_t edges = 0;
@@ -72,16 +78,34 @@ Capture::Capture(const VARPS& roots, Purpose purpose) : purpose_(purpose) {
     results_.push_back({root.node().get(), root.outputIndex(), id});
     if (id < firstLeafId_) holdsInside[id] = INT32_MAX;
   }
-  for (size_t i = 0; purpose != Purpose::Lowering && i < nodes_.size(); ++i) {
-    for (int index = 0; index < nodes_[i]->outputCount; ++index) {
-      const Output& output = nodes_[i]->output(index);
-      if (output.value || output.holds <= holdsInside[output.position]) continue;
-      results_.push_back({nodes_[i].get(), index, output.position});
+  if (purpose != Purpose::Lowering) addHeldResults(holdsInside, hasher);
+  hasher.add(nodes_.size(), roots.size());
+  key_ = hasher.digest();
+}
+
+void Capture::addHeldResults(std::vector<int>& holdsInside, Hasher& hasher) {
+  // A C++ expression's temporaries are held while it is read. Storing them would undo fusion, so a read
+  // leaves lazy what a few element-wise ops can compute again from stored results.
+  constexpr int kLongestLazyChain = 6;
+  const bool storesAll = purpose_ == Purpose::Step || mayBeALoss_;
+  // An output's entry turns into the number of ops between it and stored results.
+  std::vector<int>& chain = holdsInside;
+  const ValueId* next = operands_.data();
+  for (const NodePtr& node : nodes_) {
+    int length = isCheapToRepeat(node->op) && !storesAll ? 1 : kLongestLazyChain + 1;
+    for (const ValueId id : takeOperands(next))
+      length = std::max(length, id < firstLeafId_ ? chain[id] + 1 : 1);
+    for (int index = 0; index < node->outputCount; ++index) {
+      const Output& output = node->output(index);
+      const bool isRoot = holdsInside[output.position] == INT32_MAX;
+      const bool stores =
+          !output.value && output.holds > holdsInside[output.position] && length > kLongestLazyChain;
+      chain[output.position] = stores || isRoot ? 0 : length;
+      if (!stores) continue;
+      results_.push_back({node.get(), index, output.position});
       hasher.add(output.position);
     }
   }
-  hasher.add(nodes_.size(), roots.size());
-  key_ = hasher.digest();
 }
 
 ValueId Capture::idOf(const Walk& walk, const NodePtr& owner, int index, Hasher& hasher) {
@@ -135,7 +159,10 @@ void Capture::commit(const std::vector<Tensor>& results) const {
     output.value = results[i];
     output.dropsWhenUnheld = true;
   }
-  for (const NodePtr& node : nodes_) {
+  // Backwards, so that whatever still holds a node is known by its turn.
+  for (auto at = nodes_.rbegin(); at != nodes_.rend(); ++at) {
+    const NodePtr& node = *at;
+    if (node->outputCount == 1 && !node->output().value && node->output().holds > 0) continue;
     for (Edge& edge : node->inputs) edge.letGo();
     // A gradient needs the graph under a tracked result, and a formula the weights under a value.
     bool isFinal = !node->isTracked() && (node->weightDepth == Node::kNotOverWeights || !node->overSlots);

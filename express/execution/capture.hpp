@@ -11,7 +11,7 @@ namespace lz {
 class Capture {
  public:
   enum class Purpose : uint8_t {
-    /// Stops at every result that is known. What others hold on the way is computed too.
+    /// Stops at every result that is known. What others hold on the way is kept too, unless it is cheap.
     Read,
     /// The same, but goes on through known results that a gradient passes.
     Step,
@@ -31,8 +31,8 @@ class Capture {
   const Digest& key() const { return key_; }
   const std::vector<NodePtr>& nodes() const { return nodes_; }
   const std::vector<Leaf>& leaves() const { return leaves_; }
-  /// Whether a step would capture the same.
-  bool servesStep() const { return servesStep_; }
+  /// Whether a step on the only root would capture the same.
+  bool mayBeALoss() const { return mayBeALoss_ && !nodes_.empty(); }
   /// The leaves are its inputs. Its outputs are the roots, then the other results that someone holds.
   Program toProgram() const;
 
@@ -54,6 +54,7 @@ class Capture {
     ValueId id;
   };
 
+  void addHeldResults(std::vector<int>& holdsInside, Hasher& hasher);
   ValueId idOf(const Walk& walk, const NodePtr& owner, int index, Hasher& hasher);
 
   std::vector<NodePtr> nodes_;
@@ -65,7 +66,7 @@ class Capture {
   std::vector<Result> results_;
   Digest key_;
   Purpose purpose_;
-  bool servesStep_ = true;
+  bool mayBeALoss_ = false;
 };
 
 }  // namespace lz

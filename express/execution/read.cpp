@@ -9,11 +9,6 @@
 namespace lz {
 namespace {
 
-bool mayBeALoss(const VARPS& roots, const Capture& capture) {
-  const Output& output = outputOf(roots[0]);
-  return roots.size() == 1 && output.tracked && output.type.count() == 1 && capture.servesStep();
-}
-
 void rememberForStep(const NodePtr& loss, EarlierRead read, Executor::State& executor) {
   const Lock lock(LockRank::Graph);
   read.capture.disownRoot();
@@ -28,7 +23,7 @@ std::vector<Tensor> compute(const VARPS& roots) {
   const std::shared_ptr<Executor>& executor = executorOf(*roots[0].node());
   Executor::State& state = executor->state();
   Capture capture(roots, Capture::Purpose::Read);
-  const bool stepMayFollow = !capture.nodes().empty() && mayBeALoss(roots, capture);
+  const bool stepMayFollow = capture.mayBeALoss();
 
   const TeamLease team(state.threads, TeamLease::IfBusy::RunAlone);
   const CachedPlanPtr readPlan =

@@ -30,6 +30,16 @@ TEST(Planning, AnElementwiseChainWithARepeatedTermIsOneKernel) {
   EXPECT_THAT(kernelsOf(y), ElementsAre("exp+divide+subtract+sum"));
 }
 
+TEST(Planning, TheTemporariesOfAnExpressionAreNotStored) {
+  const VARP x = data({1000});
+  const VARP held = x * 2;
+  Executor::global()->clearCache();
+  const int64_t before = Executor::global()->statistics().systemAllocations;
+  tanh(exp(held) + x).read();
+  EXPECT_EQ(Executor::global()->statistics().systemAllocations - before, 2);  // the arena and the result
+  EXPECT_EQ(held.toVector<float>()[7], 2 * x.toVector<float>()[7]);
+}
+
 TEST(Planning, RowStatisticsAndTheirUseAreOneKernel) {
   const VARP y = softmax(layerNorm(data({5, 6, 32}), 1, weight({32}), weight({32})));
   EXPECT_EQ(kernelsOf(y).size(), 1);
@@ -62,7 +72,8 @@ TEST_F(ConvolutionBlock, BatchNormIsFoldedAndImagesStayChannelsLast) {
   const VARP x = data({2, 8, 6, 6});
   (*this)((*this)(x)).read();
   const VARP y = (*this)((*this)(x));
-  const auto block = testing::AllOf(HasSubstr("conv"), testing::EndsWith("+add+clamp"), Not(HasSubstr("mul")));
+  const auto block =
+      testing::AllOf(HasSubstr("conv"), testing::EndsWith("+add+clamp"), Not(HasSubstr("mul")));
   EXPECT_THAT(kernelsOf(y), UnorderedElementsAre("permute", block, block, "permute"));
 }
 

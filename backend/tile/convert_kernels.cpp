@@ -1,0 +1,54 @@
+// Conversion between float32 and the 16-bit floats.
+#include "backend/tile/lane_kernels.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/tile/convert_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace lz::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename From, typename To, DType kFrom, DType kTo>
+void convertHalves(const void* source, void* target, int64_t count) {
+  const hn::Rebind<From, hn::ScalableTag<float>> from;
+  const hn::Rebind<To, hn::ScalableTag<float>> to;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(to));
+  const auto* in = static_cast<const From*>(source);
+  auto* out = static_cast<To*>(target);
+  // Without a native instruction, Highway's float16 has no infinities.
+  constexpr bool kIsExact =
+      (kFrom != DType::Float16 && kTo != DType::Float16) || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2);
+  int64_t i = 0;
+  for (; kIsExact && i + lanes <= count; i += lanes) {
+    if constexpr (kTo == DType::Float32) {
+      hn::StoreU(hn::PromoteTo(to, hn::LoadU(from, in + i)), to, out + i);
+    } else {
+      hn::StoreU(hn::DemoteTo(to, hn::LoadU(from, in + i)), to, out + i);
+    }
+  }
+  if (i < count) converter(kFrom, kTo)(in + i, out + i, count - i);
+}
+
+Converter findTileConverter(DType from, DType to) {
+  using enum DType;
+  if (from == Float32 && to == BFloat16) return convertHalves<float, hwy::bfloat16_t, Float32, BFloat16>;
+  if (from == BFloat16 && to == Float32) return convertHalves<hwy::bfloat16_t, float, BFloat16, Float32>;
+  if (from == Float32 && to == Float16) return convertHalves<float, hwy::float16_t, Float32, Float16>;
+  if (from == Float16 && to == Float32) return convertHalves<hwy::float16_t, float, Float16, Float32>;
+  return converter(from, to);
+}
+
+}  // namespace lz::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lz {
+
+HWY_EXPORT(findTileConverter);
+
+Converter tileConverter(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(findTileConverter)(from, to); }
+
+}  // namespace lz
+#endif
