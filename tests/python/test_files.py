@@ -109,3 +109,19 @@ def test_safetensors_agree_with_the_formats_own_library(tmp_path):
 
     lz.save(Net(), tmp_path / "net.safetensors")
     assert_array_equal(safetensors.torch.load_file(tmp_path / "net.safetensors")["weight"], Net().weight)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3_small"])
+def test_a_built_in_model_takes_any_image_size_after_saving(name, rng):
+    original = getattr(lz.models, name)().eval()
+    loaded = lz.load(lz.save_to_bytes(original, inputs=lz.input((None, 3, None, None))))
+    images = rng.standard_normal((1, 3, 33, 47), np.float32)
+    assert_allclose(loaded(images), original(images), rtol=1e-4, atol=1e-6)
+
+
+def test_a_transformer_takes_any_length_after_saving(rng):
+    original = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    loaded = lz.load(lz.save_to_bytes(original, inputs=lz.input((None, None, 8))))
+    for shape in ((1, 1, 8), (3, 5, 8)):
+        tokens = rng.standard_normal(shape, np.float32)
+        assert_allclose(loaded(tokens), original(tokens), rtol=1e-4, atol=1e-5)

@@ -185,3 +185,35 @@ def test_a_traced_module_is_copied_inside_another(duplicate):
     weight.write([0, 0])
     assert_array_equal(twin.head(ROWS), np.ones((3, 2)))
     assert_array_equal(net.head(ROWS), ROWS * 7 + 1)
+
+
+class Doubled(nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, width, bias=False)
+
+    def forward(self, x):
+        return super().forward(x) * 2
+
+
+@pytest.mark.parametrize("duplicate", [*DUPLICATES, lambda x: DUPLICATES[1](copy.deepcopy(x))])
+def test_built_in_layers_and_their_subclasses_are_copied(duplicate):
+    net = nn.Sequential(Doubled(2), nn.BatchNorm1d(2), nn.Linear(2, 4), Scale())
+    net[3] = nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0)
+    net(ROWS)
+    net.eval()
+    random_state = lz.get_rng_state()
+    twin = duplicate(net)
+    assert lz.get_rng_state() == random_state
+    assert repr(twin) == repr(net)
+    assert_array_equal(twin(ROWS), net(ROWS))
+    assert_array_equal(twin[0](ROWS), 2 * (ROWS @ net[0].weight.T))
+    assert not set(twin.parameters()) & set(net.parameters())
+
+
+def test_a_built_in_model_is_pickled_with_its_new_head():
+    model = lz.models.mobilenet_v3_small()
+    model.set_submodule("classifier.3", nn.Linear(1024, 2))
+    state = pickle.loads(pickle.dumps(model)).state_dict()
+    assert list(state) == list(model.state_dict())
+    for name, value in model.state_dict().items():
+        assert_array_equal(state[name], value)

@@ -16,7 +16,10 @@ import lazulite as lz
 
 def run(source, *arguments):
     result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source), *arguments], capture_output=True, text=True, timeout=120
+        [sys.executable, "-c", textwrap.dedent(source), *arguments],
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
