@@ -40,7 +40,7 @@ void raise(const Error& error) {
     if (each.matches(error)) type = each.type;
   }
   // A message may quote a path or a name that is not UTF-8.
-  const std::string_view text = error.what();
+  const std::string text = error.what();
   const auto decoded = py::reinterpret_steal<py::object>(
       PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
   if (decoded) PyErr_SetObject(type, decoded.ptr());
@@ -94,10 +94,9 @@ void bindErrors(Package& package) {
     each.type = addClass(package.top, each.name, each.doc,
                          py::make_tuple(py::handle(baseClass), py::handle(*each.builtin)));
   }
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const Error& error) {
       raise(error);
     }

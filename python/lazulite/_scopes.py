@@ -22,7 +22,7 @@ def enable_grad() -> Iterator[None]:
 
 @contextmanager
 def precision(name: str) -> Iterator[None]:
-    """Matmuls and convolutions that this thread builds here compute in 'f32', or in 'bf16' where the CPU has it."""
+    """This thread's matmuls and convolutions compute in 'f32', or in 'bf16' where the CPU has it."""
     with closing(top._open_precision(name)):
         yield
 
