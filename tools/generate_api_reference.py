@@ -67,11 +67,17 @@ def public_members(owner: Any) -> Iterator[tuple[str, Any]]:
 def class_entries(name: str, cls: type) -> Iterator[tuple[str, str]]:
     constructor = inspect.getattr_static(cls, "__init__")
     has_constructor = type(constructor).__name__ in ("function", "instancemethod")
-    yield name + (signature_and_description(constructor)[0] if has_constructor else ""), cls.__doc__ or ""
     private_bases = [base for base in cls.__mro__[1:] if base.__name__.startswith("_")]
-    for member_name, member in (item for owner in (cls, *private_bases) for item in public_members(owner)):
-        if isinstance(member, property):
-            yield f"{name}.{member_name}", member.__doc__ or ""
+    members = [item for owner in (cls, *private_bases) for item in public_members(owner)]
+    # A property that only gives back a constructor's argument needs no row.
+    plain = [f"`{key}`" for key, member in members if isinstance(member, property) and not member.__doc__]
+    summary = " ".join((cls.__doc__ or "").split())
+    if summary and plain:
+        summary += f" Has {', '.join(plain)}."
+    yield name + (signature_and_description(constructor)[0] if has_constructor else ""), summary
+    for member_name, member in members:
+        if isinstance(member, property) and member.__doc__:
+            yield f"{name}.{member_name}", member.__doc__
         elif callable(member) and not (cls is lz.Variable and is_also_a_function(member)):
             signature, description = signature_and_description(getattr(cls, member_name))
             # An override has a row only if it has something to add.
@@ -108,9 +114,7 @@ def python_section(namespace: ModuleType) -> str:
 
 def declared_names(source: str) -> list[str]:
     """The classes, enums and free functions, which clang-format starts in the first column."""
-    pattern = (
-        r"^(?:(?:class|struct|enum class) (\w+)(?=[^;\n]*\{)|(?![/#}\s]|using|template|.*operator)[^(=\n]*?\b(\w+)\()"
-    )
+    pattern = r"^(?:(?:class|struct|enum class) (\w+)(?=[^;\n]*\{)|(?![/#}\s]|using|template|.*operator)[^(=\n]*?\b(\w+)\()"
     return list(dict.fromkeys(a or b for a, b in re.findall(pattern, source, flags=re.M)))
 
 
