@@ -49,7 +49,8 @@ class Census {
 /// Differentiation, control flow and user ops have tests of their own, and only a pass makes `MulAdd`.
 bool isExempt(const OpInfo& info) {
   const std::set<Op> exempt{Op::If, Op::While, Op::Scan, Op::CustomGradient, Op::CustomKernel, Op::MulAdd};
-  return info.opClass == OpClass::Internal || info.op == Op::StopGradient || info.op == Op::Grad || exempt.contains(info.op);
+  return info.opClass == OpClass::Internal || info.op == Op::StopGradient || info.op == Op::Grad ||
+         exempt.contains(info.op);
 }
 
 TEST(Coverage, EveryOpHasARowAndEveryFloatingOpAGradient) {
