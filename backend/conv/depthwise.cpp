@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "backend/conv/depthwise.cpp"
 #include <hwy/foreach_target.h>
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "backend/vector_loop-inl.hpp"
@@ -19,6 +20,24 @@ namespace {
 
 using Floats = hn::ScalableTag<float>;
 
+// The loops below hop between pixels, which the hardware's prefetcher cannot follow. So for each vector of
+// channels they fetch a like share of the pixels that come next, in the order in which those lie in memory.
+HWY_INLINE void fetchShare(const float* next, int64_t pixels, int64_t channel) {
+  constexpr int64_t kLanes = hn::MaxLanes(Floats{});
+  constexpr int64_t kCacheLine = 16;
+  for (int64_t i = 0; i < pixels * kLanes; i += kCacheLine) hwy::Prefetch(next + channel * pixels + i);
+}
+
+// A window reaches one new row for each step of its stride: its last, and with more its middle one too.
+HWY_INLINE void fetchSources(const PixelRun& run, const float* next, int64_t pixels, int64_t channels,
+                             int64_t channel) {
+  if (run.taps.empty()) return;
+  fetchShare(next + run.taps.back().source * channels, pixels * run.sourceStep, channel);
+  if (run.sourceStep > 1) {
+    fetchShare(next + run.taps[run.taps.size() / 2].source * channels, pixels * run.sourceStep, channel);
+  }
+}
+
 // `Pixels` pixels from number `first` of the run share each load of a weight.
 template <int Pixels>
 HWY_INLINE void filterPixels(const PixelRun run, int64_t first, const float* source, const float* weights,
@@ -28,6 +47,10 @@ HWY_INLINE void filterPixels(const PixelRun run, int64_t first, const float* sou
   source += first * sourceStep;
   target += run.target * channels + first * targetStep;
   forEachVector<float>(channels, [&](auto access, int64_t c) HWY_ATTR {
+    if constexpr (Pixels > 3) {
+      fetchSources(run, source + Pixels * sourceStep, Pixels, channels, c);
+      fetchShare(target + Pixels * targetStep, Pixels * run.targetStep, c);
+    }
     hn::Vec<Floats> sums[Pixels];
     HWY_UNROLL(8)
     for (auto& sum : sums) sum = hn::Zero(Floats{});
@@ -59,14 +82,21 @@ void filterRun(const PixelRun& run, const float* source, const float* weights, f
   }
 }
 
+// Few enough that their cache lines stay in L1 from one vector of channels to the next.
+constexpr int64_t kPixelsAtOnce = 16;
+
 // `Count` taps share each load of the output's gradient.
 template <int Count>
-HWY_INLINE void correlateTaps(const Tap* taps, int64_t pixels, const float* dy, const float* x, int64_t xStep,
-                              float* sums, int64_t channels) {
+HWY_INLINE void correlateTaps(const PixelRun& run, const Tap* taps, int64_t pixels, const float* dy,
+                              const float* x, int64_t xStep, float* sums, int64_t channels) {
   int64_t offsets[Count];
   HWY_UNROLL(9)
   for (int t = 0; t < Count; ++t) offsets[t] = taps[t].source * channels;
   forEachVector<float>(channels, [&](auto access, int64_t c) HWY_ATTR {
+    if (taps == run.taps.data() && pixels == kPixelsAtOnce) {
+      fetchSources(run, x + pixels * xStep, pixels, channels, c);
+      fetchShare(dy + pixels * channels, pixels, c);
+    }
     hn::Vec<Floats> totals[Count];
     HWY_UNROLL(9)
     for (auto& total : totals) total = hn::Zero(Floats{});
@@ -86,8 +116,6 @@ HWY_INLINE void correlateTaps(const Tap* taps, int64_t pixels, const float* dy, 
 }
 
 void correlateRun(const PixelRun& run, const float* dy, const float* x, float* sums, int64_t channels) {
-  // Few enough that their cache lines stay in L1 from one vector of channels to the next.
-  constexpr int64_t kPixelsAtOnce = 16;
   const int64_t xStep = run.sourceStep * channels;
   for (int64_t first = 0; first < run.count; first += kPixelsAtOnce) {
     const int64_t pixels = std::min(kPixelsAtOnce, run.count - first);
@@ -95,9 +123,11 @@ void correlateRun(const PixelRun& run, const float* dy, const float* x, float* s
     const float* from = x + first * xStep;
     const Tap* tap = run.taps.data();
     const Tap* end = tap + run.taps.size();
-    for (; end - tap >= 9; tap += 9) correlateTaps<9>(tap, pixels, gradients, from, xStep, sums, channels);
-    for (; end - tap >= 3; tap += 3) correlateTaps<3>(tap, pixels, gradients, from, xStep, sums, channels);
-    for (; tap != end; ++tap) correlateTaps<1>(tap, pixels, gradients, from, xStep, sums, channels);
+    for (; end - tap >= 9; tap += 9)
+      correlateTaps<9>(run, tap, pixels, gradients, from, xStep, sums, channels);
+    for (; end - tap >= 3; tap += 3)
+      correlateTaps<3>(run, tap, pixels, gradients, from, xStep, sums, channels);
+    for (; tap != end; ++tap) correlateTaps<1>(run, tap, pixels, gradients, from, xStep, sums, channels);
   }
 }
 

@@ -193,7 +193,9 @@ class ConvByTiles final : public ArrangingKernel<float> {
                            .a = {sources.at(point), rowStride_},
                            .packedB = weights + point * weightStride_,
                            .c = products.at(point),
-                           .cStride = rowStride_},
+                           .cStride = rowStride_,
+                           .next = weights + (point + 1) % tiling_.points * weightStride_,
+                           .nextCount = weightStride_},
                workspace);
         }
         tiling_.store(products, tiles, {0, tiling_.target.channels}, buffers.output<float>(), workspace);
@@ -332,7 +334,9 @@ class PanelWork {
                              .packedB = weights + point * weightStride_,
                              .c = products.at(point),
                              .cStride = columns.size(),
-                             .accumulate = chunk > 0},
+                             .accumulate = chunk > 0,
+                             .next = sources(buffers, chunk).at(point + 1),
+                             .nextCount = sourceStride_},
                  workspace);
           }
         }
@@ -361,7 +365,9 @@ class PanelWork {
                              .a = {sources(buffers, chunk).at(point), 1, kChunk},
                              .packedB = gradients.at(point),
                              .c = sums + point * weightStride_,
-                             .cStride = columns.size()},
+                             .cStride = columns.size(),
+                             .next = sources(buffers, chunk).at(point + 1),
+                             .nextCount = sourceStride_},
                  workspace_.in(buffers, thread));
           }
           tiling_.storeWeights(sums, weightStride_, tiling_.chunk(chunk), columns, buffers.output<float>());
@@ -445,8 +451,8 @@ KernelPtr makeWinogradConv(const KernelRequest& request, const ConvShape& shape)
   const Tiling& tiling = costOf(small) < costOf(large) ? small : large;
   if (costOf(tiling) >= shape.products()) return nullptr;
   const int threads = threadsForProducts(costOf(tiling) / 2, request.threads);
-  bool byPanels = tiling.count <= tiling.target.channels && tiling.panels() >= threads;
-  if (getenv("WP")) byPanels = atoi(getenv("WP"));
+  const bool byPanels =
+      (request.stable[1] ? 4 : 2) * tiling.count <= tiling.target.channels && tiling.panels() >= threads;
   if (request.op == Op::ConvWeightGradient) {
     if (byPanels) return std::make_unique<WeightGradientByPanels>(tiling, threads);
     return std::make_unique<WeightGradientByTiles>(tiling, threads);

@@ -20,6 +20,8 @@ constexpr int64_t kBlockOfC = 12 * 1024;
 constexpr int64_t kPackedRowsOfA = 48;
 // With one tile of rows, `b` is read once, in this many streams that the prefetcher can follow.
 constexpr int64_t kStreamedDepth = 16;
+// With little arithmetic for each byte, the next block must fit in L2 beside this one.
+constexpr int64_t kNarrowDepth = 96;
 
 int64_t evenBlock(int64_t size, int64_t limit, int64_t multiple) {
   return size <= limit ? size : roundUp(ceilDivide(size, ceilDivide(size, limit)), multiple);
@@ -51,12 +53,41 @@ void clearUnlessAccumulating(const Gemm<T>& p) {
   for (int64_t row = 0; row < p.rows; ++row) std::fill_n(p.c + row * p.cStride, p.columns, T{});
 }
 
+// Picks what to fetch while `block`, which starts at `row` and `k`, is computed.
+void lookAhead(const Gemm<float>& p, int64_t row, int64_t k, bool packA, Gemm<float>& block) {
+  const auto follow = [&](const float* next, int64_t count) {
+    block.next = next;
+    block.nextCount = count;
+  };
+  if (p.nextCount > 0) {
+    follow(p.next + p.nextCount * row / p.rows, p.nextCount * block.rows / p.rows);
+  } else if (p.a.columnStride == 1 && p.a.rowStride == block.depth && p.rows > 8 * kGemmTileRows) {
+    follow(p.a.from(row + 2 * kGemmTileRows, 0).data, block.rows * block.depth);
+  } else if (packA && p.rows > 4 * kPackedRowsOfA) {
+    follow(p.a.from(row + block.rows, k).data, kPackedRowsOfA);
+    block.nextStride = p.a.columnStride;
+  } else if (!p.packedB && p.a.rowStride == 1 && block.depth < p.depth) {
+    // A weight's gradient: both operands are long and narrow, and the wider one costs more.
+    const bool wideA = p.rows > p.columns;
+    const int64_t width = wideA ? p.a.columnStride : p.b.rowStride;
+    if (width != (wideA ? p.rows : block.columns) || width * block.depth > kBlockOfB) return;
+    follow((wideA ? p.a.data : p.b.data) + (k + block.depth) * width + block.depth * width * row / p.rows,
+           block.depth * width * block.rows / p.rows);
+  }
+}
+
 void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
   const PanelFormat format = panelFormat<float>();
   const bool plain = !p.packedB && p.b.columnStride == 1;
   const bool streamB = plain && p.rows <= kGemmTileRows;
+  const bool longAndNarrow = plain && p.a.rowStride == 1 && std::min(p.rows, p.columns) <= 96 &&
+                             p.depth > kMaxDepth && p.rows <= 4 * kPackedRowsOfA;
   const bool smallB = plain && p.depth * p.b.rowStride <= 4096;
-  const int64_t blockDepth = evenBlock(p.depth, streamB && p.columns > 64 ? kStreamedDepth : kMaxDepth, 4);
+  const int64_t blockDepth = evenBlock(p.depth,
+                                       streamB && p.columns > 64 ? kStreamedDepth
+                                       : longAndNarrow           ? kNarrowDepth
+                                                                 : kMaxDepth,
+                                       4);
   const int64_t blockColumns =
       p.columns * blockDepth <= kBlockOfB
           ? p.columns
@@ -90,6 +121,7 @@ void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
           copyRows<float>({block.a.data, p.a.columnStride, packedA, kPackedRowsOfA, block.depth, block.rows});
           block.a = {packedA, 1, kPackedRowsOfA};
         }
+        lookAhead(p, row, k, packA, block);
         multiplyPanels(block, panels);
         if (k + block.depth == p.depth) done({row, block.rows, column, block.columns});
       }

@@ -52,6 +52,11 @@ struct Gemm {
   int64_t cStride = 0;
   /// Adds the product to `c`.
   bool accumulate = false;
+  /// What the caller will read next. It is fetched into the cache meanwhile, and need not be valid memory.
+  const T* next = nullptr;
+  int64_t nextCount = 0;
+  /// If set, `next` is the first of `depth` short runs that lie this far apart.
+  int64_t nextStride = 0;
 };
 
 /// The elements of workspace that are enough for any product up to these sizes.

@@ -20,6 +20,20 @@ constexpr int64_t kLanes = hn::MaxLanes(Floats{});
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
+constexpr int64_t kCacheLine = 64;
+constexpr int kDepthPerPrefetch = 2;
+
+// Spreads the prefetching of `Gemm::next` over the steps of the inner loop.
+struct Lookahead {
+  const char* position;
+  int64_t step;
+
+  HWY_INLINE void advance() {
+    hwy::Prefetch(position);
+    position += step;
+  }
+};
+
 template <int Rows, int Vectors>
 HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b,
                                 Vector (&sums)[Rows][Vectors]) {
@@ -37,7 +51,7 @@ HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b,
 
 template <int Rows, int Vectors>
 HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* b, int64_t bStride, float* c,
-                             int64_t cStride, bool accumulate) {
+                             int64_t cStride, bool accumulate, Lookahead& ahead) {
   const Floats d;
   // A small tile has too few sums to hide the latency of a multiply-add, so it keeps several sets.
   constexpr int kSets = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
@@ -52,14 +66,17 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
   const int64_t rowStride = p.a.rowStride;
   const int64_t step = p.a.columnStride;
   int64_t left = p.depth;
-  if constexpr (kSets > 1) {
-    for (; left >= kSets; left -= kSets) {
-      HWY_UNROLL(4)
-      for (int set = 0; set < kSets; ++set, a += step, b += bStride)
-        addOuterProduct(a, rowStride, b, sums[set]);
+  constexpr int kUnroll = std::max(kSets, kDepthPerPrefetch);
+  for (; left >= kUnroll; left -= kUnroll) {
+    HWY_UNROLL(4)
+    for (int i = 0; i < kUnroll; ++i, a += step, b += bStride) {
+      addOuterProduct(a, rowStride, b, sums[i % kSets]);
+      if (i % kDepthPerPrefetch == 0) ahead.advance();
     }
   }
   for (; left > 0; --left, a += step, b += bStride) addOuterProduct(a, rowStride, b, sums[0]);
+  // Strided runs are as many as the depth, so one tile has seen to them.
+  if (ahead.step > kCacheLine) ahead.step = 0;
 
   HWY_UNROLL(24)
   for (int i = 0; i < Rows * Vectors; ++i) {
@@ -73,16 +90,16 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
 
 // The last `columns` columns, fewer than a panel.
 template <int Rows, int Vectors = kPanelVectors>
-HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float* a, float* c,
-                             int64_t columns) {
+HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float* a, float* c, int64_t columns,
+                             Lookahead& ahead) {
   if constexpr (Vectors > 1) {
-    if (columns <= (Vectors - 1) * kLanes) return multiplyTail<Rows, Vectors - 1>(p, b, a, c, columns);
+    if (columns <= (Vectors - 1) * kLanes) return multiplyTail<Rows, Vectors - 1>(p, b, a, c, columns, ahead);
   }
   const Floats d;
   const bool whole = columns == Vectors * kLanes;
   HWY_ALIGN float tile[Rows * kPanelWidth];
   multiplyTile<Rows, Vectors>(p, a, b.tail, b.tailRowStride, whole ? c : tile,
-                              whole ? p.cStride : kPanelWidth, whole && p.accumulate);
+                              whole ? p.cStride : kPanelWidth, whole && p.accumulate, ahead);
   if (whole) return;
   HWY_UNROLL(1)
   for (int r = 0; r < Rows; ++r) {
@@ -95,26 +112,38 @@ HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float*
 }
 
 template <int Rows>
-HWY_NOINLINE void multiplyRows(const Gemm<float>& p, const Panels& b, int64_t row) {
+HWY_NOINLINE void multiplyRows(const Gemm<float>& p, const Panels& b, int64_t row, Lookahead ahead) {
   const float* a = p.a.data + row * p.a.rowStride;
   float* c = p.c + row * p.cStride;
   int64_t columns = p.columns;
   for (const float* panel = b.data; columns >= kPanelWidth; columns -= kPanelWidth) {
-    multiplyTile<Rows, kPanelVectors>(p, a, panel, b.rowStride, c, p.cStride, p.accumulate);
+    multiplyTile<Rows, kPanelVectors>(p, a, panel, b.rowStride, c, p.cStride, p.accumulate, ahead);
     panel += b.panelStride;
     c += kPanelWidth;
   }
-  if (columns > 0) multiplyTail<Rows>(p, b, a, c, columns);
+  if (columns > 0) multiplyTail<Rows>(p, b, a, c, columns, ahead);
 }
 
 void multiplyAllPanels(const Gemm<float>& p, const Panels& b) {
   static constexpr decltype(&multiplyRows<1>) kByRows[kGemmTileRows] = {
       multiplyRows<1>, multiplyRows<2>, multiplyRows<3>, multiplyRows<4>, multiplyRows<5>, multiplyRows<6>};
-  for (int64_t row = 0; row < p.rows;) {
+  const int64_t stepsPerTile = ceilDivide(p.depth, kDepthPerPrefetch);
+  const int64_t stepsPerRow = ceilDivide(p.columns, kPanelWidth) * stepsPerTile;
+  const char* next = reinterpret_cast<const char*>(p.nextCount > 0 ? p.next : p.a.data);
+  const int64_t step =
+      p.nextCount == 0 ? 0
+                       : std::min(kCacheLine, ceilDivide(p.nextCount * 4,
+                                                         ceilDivide(p.rows, kGemmTileRows) * stepsPerRow));
+  for (int64_t row = 0, tile = 0; row < p.rows; ++tile) {
     const int64_t left = p.rows - row;
     // Two tiles of four rows run at full speed, where one of two rows would not.
     const int64_t rows = left == 7 || left == 8 ? 4 : std::min<int64_t>(left, kGemmTileRows);
-    kByRows[rows - 1](p, b, row);
+    // Of strided runs, each row of tiles fetches one cache line from half of them.
+    const int64_t stride = p.nextStride * 4;
+    kByRows[rows - 1](
+        p, b, row,
+        stride == 0 ? Lookahead{next + tile * stepsPerRow * step, step}
+                    : Lookahead{next + tile / 2 * kCacheLine + tile % 2 * stepsPerTile * stride, stride});
     row += rows;
   }
 }
