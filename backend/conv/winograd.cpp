@@ -434,7 +434,7 @@ bool applies(const ConvShape& shape) {
 // In multiply-adds of a plain convolution.
 double costOf(const Tiling& tiling) {
   constexpr double kTransformPixel = 12;
-  constexpr double kTransformWeight = 8;
+  constexpr double kTransformWeight = 12;
   const auto tiles = static_cast<double>(tiling.count);
   const auto channels = static_cast<double>(tiling.source.channels + tiling.target.channels);
   const auto weights = static_cast<double>(tiling.source.channels * tiling.target.channels);

@@ -22,6 +22,8 @@ constexpr int64_t kPackedRowsOfA = 48;
 constexpr int64_t kStreamedDepth = 16;
 // With little arithmetic for each byte, the next block must fit in L2 beside this one.
 constexpr int64_t kNarrowDepth = 96;
+// A transposed `a` is copied for each block of columns, so those are made wider.
+constexpr int64_t kTransposedDepth = 144;
 
 int64_t evenBlock(int64_t size, int64_t limit, int64_t multiple) {
   return size <= limit ? size : roundUp(ceilDivide(size, ceilDivide(size, limit)), multiple);
@@ -53,6 +55,14 @@ void clearUnlessAccumulating(const Gemm<T>& p) {
   for (int64_t row = 0; row < p.rows; ++row) std::fill_n(p.c + row * p.cStride, p.columns, T{});
 }
 
+int64_t deepestBlock(const Gemm<float>& p, bool streamB, bool packA) {
+  if (streamB && p.columns > kWidestPanel) return kStreamedDepth;
+  if (p.a.rowStride != 1 || p.depth <= kTransposedDepth) return kMaxDepth;
+  const bool narrow = std::min(p.rows, p.columns) <= 96 && p.rows <= 4 * kPackedRowsOfA;
+  if (narrow && !p.packedB && p.depth > kMaxDepth) return kNarrowDepth;
+  return packA && p.columns * p.depth > kBlockOfB ? kTransposedDepth : kMaxDepth;
+}
+
 // Picks what to fetch while `block`, which starts at `row` and `k`, is computed.
 void lookAhead(const Gemm<float>& p, int64_t row, int64_t k, bool packA, Gemm<float>& block) {
   const auto follow = [&](const float* next, int64_t count) {
@@ -80,19 +90,13 @@ void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
   const PanelFormat format = panelFormat<float>();
   const bool plain = !p.packedB && p.b.columnStride == 1;
   const bool streamB = plain && p.rows <= kGemmTileRows;
-  const bool longAndNarrow = plain && p.a.rowStride == 1 && std::min(p.rows, p.columns) <= 96 &&
-                             p.depth > kMaxDepth && p.rows <= 4 * kPackedRowsOfA;
   const bool smallB = plain && p.depth * p.b.rowStride <= 4096;
-  const int64_t blockDepth = evenBlock(p.depth,
-                                       streamB && p.columns > 64 ? kStreamedDepth
-                                       : longAndNarrow           ? kNarrowDepth
-                                                                 : kMaxDepth,
-                                       4);
+  const bool packA = p.a.rowStride == 1 && thrashes(p.a.columnStride) && p.columns > format.width;
+  const int64_t blockDepth = evenBlock(p.depth, deepestBlock(p, streamB, packA), 4);
   const int64_t blockColumns =
       p.columns * blockDepth <= kBlockOfB
           ? p.columns
           : evenBlock(p.columns, (kBlockOfB / blockDepth) & -format.width, format.width);
-  const bool packA = p.a.rowStride == 1 && thrashes(p.a.columnStride) && p.columns > format.width;
   const int64_t blockRows =
       packA ? kPackedRowsOfA : kGemmTileRows * std::max<int64_t>(4, kBlockOfC / kGemmTileRows / blockColumns);
   float* packedA = workspace;

@@ -77,6 +77,12 @@ Types gridSampleTypes(const Signature& in) {
   return {{in[0].dtype, std::move(shape)}};
 }
 
+// (x, grid, dy)
+Types gridSampleGradientTypes(const Signature& in) {
+  requireType(in[2], gridSampleTypes(in)[0], "the gradient");
+  return {in[0], in[1]};
+}
+
 // The operands are those of (pixels, weights, samples) that are not the "result", then the positions.
 Types blendTypes(const Signature& in) {
   requireWideFloat(in[0], "the first operand");
@@ -104,6 +110,7 @@ OpRows resampleOps() {
       {Op::Resize, "resize", OpClass::Kernel, 1, 1, resizeTypes, {.anyAxisOrder = true}},
       {Op::ResizeAxis, "resize_gradient", OpClass::Kernel, 1, 1, resizeGradientTypes, {.anyAxisOrder = true}},
       {Op::GridSample, "grid_sample", OpClass::Composite, 2, 2, gridSampleTypes},
+      {Op::AdaptivePool, "grid_sample_gradient", OpClass::Composite, 3, 3, gridSampleGradientTypes},
       {Op::Blend, "blend", OpClass::Kernel, 3, 3, blendTypes},
   };
 }

@@ -69,6 +69,8 @@ VARPS decomposeGridSample(const VARPS& inputs, const Attributes& attributes) {
   const int axes = x.rank() - 2;
   const int64_t samples = productOf(grid, 1, inputs[1].rank() - 1);
   const VARP coordinates = transpose(reshape(inputs[1], {grid[0], samples, axes}));
+  // Positions are summed as floats, whose arithmetic is faster, in a type that holds them exactly.
+  const DType exact = productOf(x.shape(), 2, x.rank()) <= (1 << 24) ? x.dtype() : DType::Float64;
   VARP positions;
   VARP weights;
   int64_t pixels = 1;
@@ -76,17 +78,28 @@ VARPS decomposeGridSample(const VARPS& inputs, const Attributes& attributes) {
     const SampledAxis axis{x.size(-1 - i), 3 - i, x.dtype(), options};
     const auto [taps, shares] = axis.taps(reshape(select(coordinates, 1, i), {grid[0], 1, 1, 1, samples}));
     const VARP inside = logicalAnd(taps >= 0, taps < axis.size);
-    const VARP offsets = where(inside, cast(taps, DType::Int32) * pixels, kOutside);
+    const VARP offsets = where(inside, cast(taps, exact) * pixels, kOutside);
     positions = positions ? positions + offsets : offsets;
     weights = weights ? weights * shares : shares;
     pixels *= axis.size;
   }
-  const VARP blended = apply(
-      Op::Blend, {flatten(x, 2), flatten(expand(weights, positions.shape()), 1, 3), flatten(positions, 1, 3)},
-      {{"result", BlendPart::Samples}, {"channels", x.size(1)}, {"pixels", pixels}});
+  const VARP blended = apply(Op::Blend,
+                             {flatten(x, 2), flatten(expand(weights, positions.shape()), 1, 3),
+                              flatten(cast(positions, DType::Int32), 1, 3)},
+                             {{"result", BlendPart::Samples}, {"channels", x.size(1)}, {"pixels", pixels}});
   Shape shape = {grid[0], x.size(1)};
   shape.insert(shape.end(), grid.begin() + 1, grid.end() - 1);
   return {reshape(blended, shape)};
+}
+
+// One node, where the gradient of the decomposition would be a hundred in every call.
+Gradients gridSampleGradient(const Expr& node, const VARP& dy) {
+  return applyAll(Op::AdaptivePool, {node.input(0), node.input(1), dy}, node.attributes());
+}
+
+VARPS decomposeGradient(const VARPS& inputs, const Attributes& attributes) {
+  return pullBack([&](const VARPS& operands) { return decomposeGridSample(operands, attributes); },
+                  {inputs[0], inputs[1]}, {inputs[2]});
 }
 
 // A blend is linear in each part, so a gradient is the same op with the gradient in the result's place.
@@ -115,7 +128,9 @@ VARP gridSample(const VARP& x, const VARP& grid, const GridSampleOptions& option
 }
 
 RuleRows gridSampleRules() {
-  return {{Op::GridSample, nullptr, decomposeGridSample}, {Op::Blend, blendGradient}};
+  return {{Op::GridSample, gridSampleGradient, decomposeGridSample},
+          {Op::AdaptivePool, nullptr, decomposeGradient},
+          {Op::Blend, blendGradient}};
 }
 
 }  // namespace lz

@@ -16,6 +16,10 @@ RuleRows attentionRules();
 RuleRows rotaryRules();
 RuleRows recurrentRules();
 
+/// The gradients of `function` by each of its `operands`, given those of its results. They are partial even
+/// where the operands depend on each other.
+VARPS pullBack(const std::function<VARPS(const VARPS&)>& function, VARPS operands, const VARPS& dys);
+
 /// The dtype in which kernels work on `dtype`: 16-bit floats are widened.
 constexpr DType widened(DType dtype) {
   return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32 : dtype;

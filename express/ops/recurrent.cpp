@@ -82,20 +82,12 @@ Gradients fusedGradient(const Expr& node, const VARPS& dys) {
 
 // For gradients of the gradient. It starts from the layer's operands, and has no use for what was saved.
 VARPS decomposeGradient(const VARPS& inputs, const Attributes& attributes) {
-  const GradMode differentiable(true);
-  // Nodes of their own, so that the gradients are partial even where the operands depend on each other.
-  VARPS operands;
-  for (int i = 0; i < Recurrence::kLengths; ++i) operands.push_back(inputs[i] * 1);
-  const VARPS variables = operands;
-  operands.push_back(inputs[Recurrence::kLengths]);
-  const VARPS results = unrolled(operands, Recurrence(attributes));
-  VARPS flat;
-  VARPS seeds;
-  for (size_t i = 0; i < results.size(); ++i) {
-    flat.push_back(flatten(results[i]));
-    seeds.push_back(flatten(inputs[Recurrence::kOutputGradient + i]));
-  }
-  return grad(concat(flat), variables, concat(seeds));
+  const auto layer = [&](VARPS operands) {
+    operands.push_back(inputs[Recurrence::kLengths]);
+    return unrolled(operands, Recurrence(attributes));
+  };
+  return pullBack(layer, {inputs.begin(), inputs.begin() + Recurrence::kLengths},
+                  {inputs.begin() + Recurrence::kOutputGradient, inputs.begin() + Recurrence::kStates});
 }
 
 }  // namespace
