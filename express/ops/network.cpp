@@ -2,6 +2,7 @@
 #include "express/ops/network.hpp"
 
 #include "express/graph/backpropagate.hpp"
+#include "express/graph/node.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/reshape.hpp"
@@ -11,7 +12,10 @@ namespace lz {
 VARPS pullBack(const std::function<VARPS(const VARPS&)>& function, VARPS operands, const VARPS& dys) {
   const GradMode differentiable(true);
   // Views cost nothing, and give each operand a node of its own.
-  for (VARP& operand : operands) operand = squeeze(unsqueeze(operand, {0}), {0});
+  for (VARP& operand : operands) {
+    operand = squeeze(unsqueeze(operand, {0}), {0});
+    outputOf(operand).tracked = true;
+  }
   VARPS gradients = backpropagate(function(operands), dys, operands);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!gradients[i]) gradients[i] = zerosLike(operands[i]);
