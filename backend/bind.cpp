@@ -162,7 +162,8 @@ class Binder {
   void placeOperands(int index) {
     Plan::Step& step = plan_.steps[index];
     const StepOperands& operands = operands_[index];
-    const auto& [kernel, packings, label, inputTypes, outputTypes] = *step.operation;
+    const Kernel* kernel = step.operation->kernel.get();
+    const std::vector<Packing>& packings = step.operation->packings;
     step.firstAddress = plan_.addresses.size();
     step.inputCount = operands.inputs.size();
     for (int i = 0; i < std::ssize(operands.inputs); ++i) {

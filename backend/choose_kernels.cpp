@@ -53,7 +53,7 @@ class Chooser {
     return options_.optimize && (value.stable || value.constant);
   }
 
-  const Plan::Operation* add(KernelPtr kernel, std::string label, Types inputs, Types outputs) {
+  Plan::Operation* add(KernelPtr kernel, std::string label, Types inputs, Types outputs) {
     constexpr size_t kBytesPerType = 80;
     plan_.footprintBytes += sizeof(Plan::Operation) + label.size() +
                             (inputs.size() + outputs.size()) * kBytesPerType +
@@ -91,8 +91,10 @@ class Chooser {
     const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(),
                                      [](const Type& type) { return type.count() == 0; });
     KernelPtr kernel = isEmpty ? nullptr : makeKernel(request);
-    return operation = add(std::move(kernel), describe(instruction), std::move(request.inputs),
-                           std::move(request.outputs));
+    Plan::Operation* made =
+        add(std::move(kernel), describe(instruction), std::move(request.inputs), std::move(request.outputs));
+    made->written = std::move(request.used);
+    return operation = made;
   }
 
   bool joinEpilogue(const Plan::Operation*& operation, StepOperands& operands, const Instruction& fused) {

@@ -45,9 +45,11 @@ bool hasNan(const Type& type, const void* data) {
   return std::any_of(all.begin(), all.end(), [](double value) { return std::isnan(value); });
 }
 
-bool hasNan(const Types& types, void* const* data) {
-  return std::any_of(types.begin(), types.end(),
-                     [&](const Type& type) { return hasNan(type, data[&type - types.data()]); });
+bool hasNan(const Types& types, void* const* data, const std::vector<bool>& written = {}) {
+  for (size_t i = 0; i < types.size(); ++i) {
+    if ((written.empty() || written[i]) && hasNan(types[i], data[i])) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -64,7 +66,7 @@ void runObserved(const Plan::Operation& operation, const Buffers& buffers) {
   const Clock::time_point start = Clock::now();
   operation.kernel->run(buffers);
   const std::chrono::duration<double> time = Clock::now() - start;
-  if (checks && hasNan(operation.outputs, buffers.outputs)) {
+  if (checks && hasNan(operation.outputs, buffers.outputs, operation.written)) {
     fail(withShapes(operation), cameWithNan
                                     ? " is the first op to be given a NaN, which is in the data or a weight"
                                     : " is the first op to produce a NaN");

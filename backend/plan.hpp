@@ -37,6 +37,8 @@ struct Plan {
     std::string label;
     Types inputs;
     Types outputs;
+    /// For each output, whether the kernel has to write it. Empty with an epilogue.
+    std::vector<bool> written = {};
   };
 
   struct Step {

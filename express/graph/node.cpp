@@ -36,7 +36,9 @@ void dropUnheld(Node& node, int index) {
   if (node.formula) {
     node.formula->instances[index].kept = {};
   } else if (node.slot) {
+    // Both refer back to the slot, and nobody can see it any more.
     node.slot->keptVersion.reset();
+    node.slot->pending = {};
   } else if (!node.inputs.empty()) {
     output.value = {};  // it can be computed again, should a gradient need it
     node.earlierRead.reset();
@@ -105,8 +107,8 @@ NodePtr makeNode(Op op, Role role, const VARPS& operands, Attributes attributes,
   int weightDepth = 0;
   for (const VARP& operand : operands) {
     const Node& source = *operand.node();
-    // A formula holds the constants under it, but not the formulas: only the user's handles do that.
-    node->inputs.emplace_back(operand, source.role == Role::Value);
+    // Only the user's handles hold a formula.
+    node->inputs.emplace_back(operand, source.role != Role::Formula);
     tracked |= node->inputs.back().output().tracked;
     node->overSlots |= source.overSlots;
     weightDepth = std::max(weightDepth, source.weightDepth + 1);

@@ -63,7 +63,7 @@ struct SlotState {
   uint64_t changedKindAt = 0;
   /// The leaf that values see, while any refers to it.
   std::weak_ptr<Node> version;
-  /// The same, kept for the next op while the user holds the slot. It refers back to the slot.
+  /// The same, kept for the next op while the user holds the slot.
   NodePtr keptVersion;
   /// The next contents, which a forward call has asked for and nothing has needed yet.
   VARP pending;

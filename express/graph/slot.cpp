@@ -124,6 +124,7 @@ void leaveEffectsPending(const NodePtr& node, const VARPS& operands, const std::
     const Lock lock(LockRank::Graph);
     operand.slot->pending = VARP(node, effect.output);
     ++operand.slot->pendingDepth;
+    operand.output().dropsWhenUnheld = true;
   }
 }
 
