@@ -22,25 +22,28 @@ HWY_INLINE V combine(V a, V b) {
   return kOp == Op::Max ? maximum(a, b) : minimum(a, b);
 }
 
-/// Folds `count` vectors that lie `stride` apart, in four chains to hide the latency.
+/// Folds `count` vectors that lie `stride` apart. Four chains hide the latency, and short ones round less.
 template <Op kOp, typename T, typename Load>
 HWY_INLINE auto foldVectors(const T* first, int64_t count, int64_t stride, Load load) {
-  auto a = hn::Set(Tag<T>(), identityOf<T>(kOp));
+  constexpr int64_t kGroup = 128;
+  auto total = hn::Set(Tag<T>(), identityOf<T>(kOp));
   int64_t i = 0;
-  if (count >= 4) {
-    auto b = a;
-    auto c = a;
-    auto e = a;
-    for (; i + 4 <= count; i += 4) {
+  while (i + 4 <= count) {
+    auto a = load(first + i * stride);
+    auto b = load(first + (i + 1) * stride);
+    auto c = load(first + (i + 2) * stride);
+    auto e = load(first + (i + 3) * stride);
+    const int64_t end = std::min(count, i + kGroup);
+    for (i += 4; i + 4 <= end; i += 4) {
       a = combine<kOp>(a, load(first + i * stride));
       b = combine<kOp>(b, load(first + (i + 1) * stride));
       c = combine<kOp>(c, load(first + (i + 2) * stride));
       e = combine<kOp>(e, load(first + (i + 3) * stride));
     }
-    a = combine<kOp>(combine<kOp>(a, b), combine<kOp>(c, e));
+    total = combine<kOp>(total, combine<kOp>(combine<kOp>(a, b), combine<kOp>(c, e)));
   }
-  for (; i < count; ++i) a = combine<kOp>(a, load(first + i * stride));
-  return a;
+  for (; i < count; ++i) total = combine<kOp>(total, load(first + i * stride));
+  return total;
 }
 
 template <Op kOp, typename V>
