@@ -114,7 +114,9 @@ def python_section(namespace: ModuleType) -> str:
 
 def declared_names(source: str) -> list[str]:
     """The classes, enums and free functions, which clang-format starts in the first column."""
-    pattern = r"^(?:(?:class|struct|enum class) (\w+)(?=[^;\n]*\{)|(?![/#}\s]|using|template|.*operator)[^(=\n]*?\b(\w+)\()"
+    a_type = r"(?:class|struct|enum class) (\w+)(?=[^;\n]*\{)"
+    a_function = r"(?![/#}\s]|using|template|.*operator)[^(=\n]*?\b(\w+)\("
+    pattern = f"^(?:{a_type}|{a_function})"
     return list(dict.fromkeys(a or b for a, b in re.findall(pattern, source, flags=re.M)))
 
 
