@@ -241,9 +241,10 @@ void printTimes(const std::string& filter) {
     long long elements = 0;
     for (const VARP& variable : variables) elements += variable.count();
     const double forward = microsecondsOf([&] { read(trial.call(variables)); });
-    const double backward =
-        microsecondsOf([&] { read(trial.gradients(trial.call(variables), variables, std::nullopt)); });
-    std::printf("%-48s %10lld %12.1f %12.1f\n", row.name.c_str(), elements, forward, backward);
+    std::printf("%-48s %10lld %12.1f", row.name.c_str(), elements, forward);
+    const auto gradients = [&] { return trial.gradients(trial.call(variables), variables, std::nullopt); };
+    if (!gradients().empty()) std::printf(" %12.1f", microsecondsOf([&] { read(gradients()); }));
+    std::puts("");
   }
 }
 
