@@ -33,8 +33,8 @@ class Gaps {
 
   void give(size_t offset, size_t bytes) {
     if (byOffset_.contains(offset + bytes)) bytes += remove(offset + bytes);
-    auto before = byOffset_.lower_bound(offset);
-    if (before != byOffset_.begin() && (--before, before->first + before->second == offset)) {
+    const auto before = std::make_reverse_iterator(byOffset_.lower_bound(offset));
+    if (before != byOffset_.rend() && before->first + before->second == offset) {
       offset = before->first;
       bytes += remove(offset);
     }

@@ -175,8 +175,11 @@ void TileRunner::runBlock(const Buffers& buffers, int thread, const Block& block
       runTile(buffers, scratch, tile);
     }
     int64_t carry = tile.rows;
-    for (size_t axis = last; axis-- > 0 && (tile.index[axis] += carry) == space[axis]; carry = 1)
+    for (size_t axis = last; axis-- > 0; carry = 1) {
+      tile.index[axis] += carry;
+      if (tile.index[axis] < space[axis]) break;
       tile.index[axis] = 0;
+    }
   }
 }
 

@@ -82,22 +82,38 @@ class RandomGraph {
     const Ints axes = someAxes(x);
     const int64_t axis = axisOf(x);
     switch (below(16)) {
-      case 0: return x + other;
-      case 1: return x * other;
-      case 2: return other - x * 0.5;
-      case 3: return tanh(x);
-      case 4: return where(parameters_[0].shape() == x.shape() ? parameters_[0] > 0 : other < 100, x, other);
-      case 5: return mean(x, axes, true);
-      case 6: return x - mean(x, axes, true);
-      case 7: return x * rsqrt(mean(x * x, axes, true) + 1);
-      case 8: return softmax(x, axis);
-      case 9: return transpose(x, axis, axes[0]);
-      case 10: return regrouped(x);
-      case 11: return contracted(x);
-      case 12: return x.count() > 50000 ? x : concat({x, expand(other, x.shape())}, axis);
-      case 13: return slice(x, axis, 0, {}, 2);
-      case 14: return cast(sin(cast(x, DType::Float64)), DType::Float32);
-      default: return x.rank() > std::ssize(axes) ? logSumExp(x, axes) : x;
+      case 0:
+        return x + other;
+      case 1:
+        return x * other;
+      case 2:
+        return other - x * 0.5;
+      case 3:
+        return tanh(x);
+      case 4:
+        return where(parameters_[0].shape() == x.shape() ? parameters_[0] > 0 : other < 100, x, other);
+      case 5:
+        return mean(x, axes, true);
+      case 6:
+        return x - mean(x, axes, true);
+      case 7:
+        return x * rsqrt(mean(x * x, axes, true) + 1);
+      case 8:
+        return softmax(x, axis);
+      case 9:
+        return transpose(x, axis, axes[0]);
+      case 10:
+        return regrouped(x);
+      case 11:
+        return contracted(x);
+      case 12:
+        return x.count() > 50000 ? x : concat({x, expand(other, x.shape())}, axis);
+      case 13:
+        return slice(x, axis, 0, {}, 2);
+      case 14:
+        return cast(sin(cast(x, DType::Float64)), DType::Float32);
+      default:
+        return x.rank() > std::ssize(axes) ? logSumExp(x, axes) : x;
     }
   }
 

@@ -13,7 +13,8 @@ TEST(MemoryPlan, BuffersThatAreAliveTogetherNeverOverlap) {
   std::mt19937 random(1);
   std::vector<Lifetime> buffers;
   for (int step = 0; step < 600; ++step) {
-    buffers.push_back({random() % (size_t{1} << random() % 21), step / 2, step / 2 + static_cast<int>(random() % 30)});
+    buffers.push_back(
+        {random() % (size_t{1} << random() % 21), step / 2, step / 2 + static_cast<int>(random() % 30)});
   }
   const MemoryPlan plan = planMemory(buffers);
   for (size_t a = 0; a < buffers.size(); ++a) {

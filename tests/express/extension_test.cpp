@@ -33,7 +33,8 @@ TEST(ControlFlow, ABranchFollowsItsInputInValueAndGradient) {
 TEST(ControlFlow, TheOtherBranchDoesNotRun) {
   const VARP table = constant(floats({1, 2}));
   const VARP index = constant<int64_t>({7}, {1});
-  const VARPS y = cond(all(index < 2), [&] { return VARPS{gather(table, 0, index)}; }, [] { return VARPS{zeros({1})}; });
+  const VARPS y =
+      cond(all(index < 2), [&] { return VARPS{gather(table, 0, index)}; }, [] { return VARPS{zeros({1})}; });
   EXPECT_EQ(y[0].item<float>(), 0);
 }
 
@@ -64,8 +65,9 @@ TEST(ControlFlow, ALoopIsPartOfAnExtractedModuleAndTrains) {
 }
 
 TEST(ControlFlow, AStateMayGrow) {
-  const VARPS grown = whileLoop([](const VARPS& state) { return sum(state[0]) < 5; },
-                                [](const VARPS& state) { return VARPS{concat({state[0], onesLike(state[0])})}; }, {ones({1})});
+  const VARPS grown = whileLoop(
+      [](const VARPS& state) { return sum(state[0]) < 5; },
+      [](const VARPS& state) { return VARPS{concat({state[0], onesLike(state[0])})}; }, {ones({1})});
   EXPECT_EQ(grown[0].shape(), Shape{8});
 }
 
@@ -82,8 +84,9 @@ TEST(ControlFlow, AScanRunsEitherWayAndHoldsABranch) {
 }
 
 TEST(ControlFlow, BranchesMustAgree) {
-  EXPECT_THAT([] { cond(scalar(true), [] { return VARPS{zeros({2})}; }, [] { return VARPS{zeros({2, 2})}; }); },
-              ThrowsMessage<Error>(HasSubstr("cond: the branches' results must agree")));
+  EXPECT_THAT(
+      [] { cond(scalar(true), [] { return VARPS{zeros({2})}; }, [] { return VARPS{zeros({2, 2})}; }); },
+      ThrowsMessage<Error>(HasSubstr("cond: the branches' results must agree")));
 }
 
 TEST(CustomOps, ACompositionUsesItsOwnGradient) {
@@ -110,12 +113,15 @@ CustomOp reversal(const CustomOp::Gradient& gradient) {
 
 TEST(CustomOps, AKernelRunsInsideAPlan) {
   const VARP w = parameter(floats({1, 2, 3}));
-  const CustomOp op = reversal([](const VARPS&, const VARPS&, const VARPS& dys) { return VARPS{flip(dys[0])}; });
+  const CustomOp op =
+      reversal([](const VARPS&, const VARPS&, const VARPS& dys) { return VARPS{flip(dys[0])}; });
   const VARP y = op({w * 2})[0] * constant(floats({1, 10, 100}));
   EXPECT_THAT(y.toVector<float>(), ElementsAre(6, 40, 200));
   EXPECT_THAT(grad(sum(y), {w})[0].toVector<float>(), ElementsAre(200, 20, 2));
-  EXPECT_THAT([&] { grad(sum(reversal({})({w})[0]), {w}); }, ThrowsMessage<Error>(HasSubstr("without a gradient")));
-  EXPECT_THAT([&] { op({ones({2, 2})})[0].read(); }, ThrowsMessage<ShapeError>(HasSubstr("its shape rule gave")));
+  EXPECT_THAT([&] { grad(sum(reversal({})({w})[0]), {w}); },
+              ThrowsMessage<Error>(HasSubstr("without a gradient")));
+  EXPECT_THAT([&] { op({ones({2, 2})})[0].read(); },
+              ThrowsMessage<ShapeError>(HasSubstr("its shape rule gave")));
 }
 
 TEST(CustomOps, AKernelThatFailsInTheBackwardPassChangesNoParameter) {
@@ -126,7 +132,8 @@ TEST(CustomOps, AKernelThatFailsInTheBackwardPassChangesNoParameter) {
   const VARP first = parameter(floats({1, 2}));
   const VARP last = parameter(floats({3, 4}));
   SGD optimizer({first, last}, {.lr = 1});
-  EXPECT_THAT([&] { optimizer.step(sum(square(op({first})[0] + last))); }, ThrowsMessage<Error>(HasSubstr("out of order")));
+  EXPECT_THAT([&] { optimizer.step(sum(square(op({first})[0] + last))); },
+              ThrowsMessage<Error>(HasSubstr("out of order")));
   EXPECT_THAT(last.toVector<float>(), ElementsAre(3, 4));
 }
 
@@ -135,14 +142,16 @@ TEST(Inspect, TheNanCheckNamesTheFirstOp) {
   {
     const NanCheck check;
     EXPECT_THAT([&] { sum(exp(log(x * 2))).read(); }, ThrowsMessage<Error>(testing::StartsWith("log [2]")));
-    EXPECT_THAT([&] { softmax(x * INFINITY).read(); }, ThrowsMessage<Error>(HasSubstr("subtract in softmax")));
+    EXPECT_THAT([&] { softmax(x * INFINITY).read(); },
+                ThrowsMessage<Error>(HasSubstr("subtract in softmax")));
   }
   EXPECT_TRUE(std::isnan(sum(exp(log(x * 2))).item<float>()));
 }
 
 TEST(Inspect, ADrawingKeepsNamesAsText) {
   const VARP y = tanh(parameter(floats({1}), "a\"]; evil [\\\n"));
-  EXPECT_THAT(toDot({y}), testing::AllOf(HasSubstr(R"(parameter\na\"]; evil [\\ : float32[1]")"), HasSubstr("n0 -> n2")));
+  EXPECT_THAT(toDot({y}),
+              testing::AllOf(HasSubstr(R"(parameter\na\"]; evil [\\ : float32[1]")"), HasSubstr("n0 -> n2")));
 }
 
 TEST(Inspect, AnEndlessLoopCanBeInterrupted) {
