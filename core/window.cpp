@@ -10,7 +10,7 @@ namespace {
 // Keeps every product of two settings far from overflow.
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
 
-const Ints& checked(const Ints& values, size_t count, int64_t least, std::string_view role) {
+void check(const Ints& values, size_t count, int64_t least, std::string_view role) {
   if (values.size() != count)
     fail<ShapeError>("the ", role, " ", listText(values), " must have ", count, " values");
   for (const int64_t value : values) {
@@ -19,7 +19,6 @@ const Ints& checked(const Ints& values, size_t count, int64_t least, std::string
                        kLargestSetting);
     }
   }
-  return values;
 }
 
 }  // namespace
@@ -42,10 +41,13 @@ std::vector<WindowAxis> windowAxes(const Attributes& attributes, const Ints& ker
   if (count < 1 || count > kMaxWindowAxes) {
     fail<ShapeError>("the kernel must have 1, 2 or 3 axes, but has ", count);
   }
-  checked(kernel, count, 1, "kernel size");
-  const Ints& stride = checked(attributes.ints("stride"), count, 1, "stride");
-  const Ints& dilation = checked(attributes.ints("dilation"), count, 1, "dilation");
-  const Ints& padding = checked(attributes.ints("padding"), 2 * count, 0, "padding");
+  check(kernel, count, 1, "kernel size");
+  const Ints& stride = attributes.ints("stride");
+  check(stride, count, 1, "stride");
+  const Ints& dilation = attributes.ints("dilation");
+  check(dilation, count, 1, "dilation");
+  const Ints& padding = attributes.ints("padding");
+  check(padding, 2 * count, 0, "padding");
   std::vector<WindowAxis> axes(count);
   for (size_t i = 0; i < count; ++i) {
     axes[i] = {.kernel = kernel[i],

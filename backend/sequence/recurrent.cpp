@@ -121,9 +121,9 @@ class Steps : public Kernel {
   ScratchArray<float> packed_;
 };
 
-class Forward final : public Steps {
+class ForwardSteps final : public Steps {
  public:
-  explicit Forward(const KernelRequest& request)
+  explicit ForwardSteps(const KernelRequest& request)
       : Steps(request),
         keeps_(request.used[Recurrence::kAllStates] || request.used[Recurrence::kAllSaved]),
         fromHidden_(scratch.add<float>(batch * gates)) {}
@@ -170,9 +170,9 @@ class Forward final : public Steps {
 };
 
 // Its outputs are the gradients of the inputs that have the same numbers.
-class Backward final : public Steps {
+class BackwardSteps final : public Steps {
  public:
-  explicit Backward(const KernelRequest& request)
+  explicit BackwardSteps(const KernelRequest& request)
       : Steps(request), needsBias_(request.used[Recurrence::kBias]) {
     if (recurrence.cell == RecurrentCell::Gru) dFromHidden_ = scratch.add<float>(steps * batch * gates);
     if (!request.used[Recurrence::kWeight]) return;
@@ -238,7 +238,7 @@ class Backward final : public Steps {
 
 }  // namespace
 
-KernelPtr makeRecurrent(const KernelRequest& request) { return makeKernelOf<Forward>(request); }
-KernelPtr makeRecurrentGradient(const KernelRequest& request) { return makeKernelOf<Backward>(request); }
+KernelPtr makeRecurrent(const KernelRequest& request) { return makeKernelOf<ForwardSteps>(request); }
+KernelPtr makeRecurrentGradient(const KernelRequest& request) { return makeKernelOf<BackwardSteps>(request); }
 
 }  // namespace lz

@@ -88,10 +88,10 @@ Type fusedType(const Signature& in, const Type* mask) {
   return result;
 }
 
-Types fusedTypes(const Signature& in) { return {fusedType(in, in.size() > 3 ? &in[3] : nullptr)}; }
+Types fusedAttentionTypes(const Signature& in) { return {fusedType(in, in.size() > 3 ? &in[3] : nullptr)}; }
 
 // (query, key, value, dy, [mask])
-Types gradientTypes(const Signature& in) {
+Types attentionGradientTypes(const Signature& in) {
   requireType(in[3], fusedType(in, in.size() > 4 ? &in[4] : nullptr), "the gradient");
   return {in[0], in[1], in[2]};
 }
@@ -118,8 +118,8 @@ Types rotaryTypes(const Signature& in) {
 OpRows attentionOps() {
   return {
       {Op::Attention, "attention", OpClass::Composite, 3, 4, attentionTypes, {}, dropsWeights},
-      {Op::FusedAttention, "fused_attention", OpClass::Kernel, 3, 4, fusedTypes},
-      {Op::AttentionGradient, "attention_gradient", OpClass::Kernel, 4, 5, gradientTypes},
+      {Op::FusedAttention, "fused_attention", OpClass::Kernel, 3, 4, fusedAttentionTypes},
+      {Op::AttentionGradient, "attention_gradient", OpClass::Kernel, 4, 5, attentionGradientTypes},
       {Op::Rotary, "rotary", OpClass::Composite, 3, 3, rotaryTypes},
   };
 }

@@ -57,7 +57,7 @@ Types maxPoolTypes(const Signature& in) {
 Types averagePoolTypes(const Signature& in) { return {pooledType(in[0], in.attributes)}; }
 
 // (dy), and for a maximum its positions.
-Types gradientTypes(const Signature& in) {
+Types poolGradientTypes(const Signature& in) {
   const Type x{in[0].dtype, in.attributes.ints("input_shape")};
   validateShape(x.shape, false);
   requireType(in[0], pooledType(x, in.attributes), "the gradient");
@@ -70,9 +70,15 @@ Types gradientTypes(const Signature& in) {
 OpRows poolOps() {
   return {
       {Op::MaxPool, "max_pool", OpClass::Kernel, 1, 1, maxPoolTypes, {0b1, 0b11}},
-      {Op::MaxPoolGradient, "max_pool_gradient", OpClass::Kernel, 2, 2, gradientTypes, {0b11, 0b1}},
+      {Op::MaxPoolGradient, "max_pool_gradient", OpClass::Kernel, 2, 2, poolGradientTypes, {0b11, 0b1}},
       {Op::AveragePool, "average_pool", OpClass::Kernel, 1, 1, averagePoolTypes, {0b1, 0b1}},
-      {Op::AveragePoolGradient, "average_pool_gradient", OpClass::Kernel, 1, 1, gradientTypes, {0b1, 0b1}},
+      {Op::AveragePoolGradient,
+       "average_pool_gradient",
+       OpClass::Kernel,
+       1,
+       1,
+       poolGradientTypes,
+       {0b1, 0b1}},
   };
 }
 

@@ -67,12 +67,12 @@ Types fusedOperandTypes(const Signature& in) {
   return expected;
 }
 
-Types fusedTypes(const Signature& in) {
+Types fusedRecurrentTypes(const Signature& in) {
   const Types types = fusedOperandTypes(in);
   return {types.begin() + Recurrence::kOutputGradient, types.end()};
 }
 
-Types gradientTypes(const Signature& in) {
+Types recurrentGradientTypes(const Signature& in) {
   const Types types = fusedOperandTypes(in);
   return {types.begin(), types.begin() + Recurrence::kLengths};
 }
@@ -82,8 +82,8 @@ Types gradientTypes(const Signature& in) {
 OpRows recurrentOps() {
   return {
       {Op::Recurrent, "recurrent", OpClass::Composite, 2, 6, recurrentTypes},
-      {Op::FusedRecurrent, "fused_recurrent", OpClass::Kernel, 6, 6, fusedTypes},
-      {Op::RecurrentGradient, "recurrent_gradient", OpClass::Kernel, 11, 11, gradientTypes},
+      {Op::FusedRecurrent, "fused_recurrent", OpClass::Kernel, 6, 6, fusedRecurrentTypes},
+      {Op::RecurrentGradient, "recurrent_gradient", OpClass::Kernel, 11, 11, recurrentGradientTypes},
   };
 }
 

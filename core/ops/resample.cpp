@@ -96,7 +96,7 @@ Types blendTypes(const Signature& in) {
                  {in[0].dtype, positions},
                  {in[0].dtype, {positions[0], channels, positions[2]}}};
   const auto result = parts.begin() + in.attributes.integer("result");
-  const Type type = *result;
+  const Type type = std::move(*result);
   parts.erase(result);
   requireType(in[0], parts[0], "the first operand");
   requireType(in[1], parts[1], "the second operand");

@@ -134,7 +134,7 @@ Gradients fusedGradient(const Expr& node, const VARP& dy) {
   return gradients;
 }
 
-VARPS decomposeGradient(const VARPS& inputs, const Attributes& attributes) {
+VARPS decomposeAttentionGradient(const VARPS& inputs, const Attributes& attributes) {
   const Attention a = fusedOperands(inputs, 4, attributes);
   const VARP& dy = inputs[3];
   const VARP weights = a.weights();
@@ -161,7 +161,7 @@ RuleRows attentionRules() {
   return {
       {Op::Attention, nullptr, decomposeAttention},
       {Op::FusedAttention, fusedGradient, decomposeFused},
-      {Op::AttentionGradient, nullptr, decomposeGradient},
+      {Op::AttentionGradient, nullptr, decomposeAttentionGradient},
   };
 }
 

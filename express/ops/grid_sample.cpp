@@ -97,7 +97,7 @@ Gradients gridSampleGradient(const Expr& node, const VARP& dy) {
   return applyAll(Op::AdaptivePool, {node.input(0), node.input(1), dy}, node.attributes());
 }
 
-VARPS decomposeGradient(const VARPS& inputs, const Attributes& attributes) {
+VARPS decomposeGridSampleGradient(const VARPS& inputs, const Attributes& attributes) {
   return pullBack([&](const VARPS& operands) { return decomposeGridSample(operands, attributes); },
                   {inputs[0], inputs[1]}, {inputs[2]});
 }
@@ -129,7 +129,7 @@ VARP gridSample(const VARP& x, const VARP& grid, const GridSampleOptions& option
 
 RuleRows gridSampleRules() {
   return {{Op::GridSample, gridSampleGradient, decomposeGridSample},
-          {Op::AdaptivePool, nullptr, decomposeGradient},
+          {Op::AdaptivePool, nullptr, decomposeGridSampleGradient},
           {Op::Blend, blendGradient}};
 }
 

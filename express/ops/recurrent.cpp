@@ -81,7 +81,7 @@ Gradients fusedGradient(const Expr& node, const VARPS& dys) {
 }
 
 // For gradients of the gradient. It starts from the layer's operands, and has no use for what was saved.
-VARPS decomposeGradient(const VARPS& inputs, const Attributes& attributes) {
+VARPS decomposeRecurrentGradient(const VARPS& inputs, const Attributes& attributes) {
   const auto layer = [&](VARPS operands) {
     operands.push_back(inputs[Recurrence::kLengths]);
     return unrolled(operands, Recurrence(attributes));
@@ -125,7 +125,7 @@ RuleRows recurrentRules() {
   return {
       {Op::Recurrent, nullptr, decomposeRecurrent},
       {Op::FusedRecurrent, nullptr, nullptr, fusedGradient},
-      {Op::RecurrentGradient, nullptr, decomposeGradient},
+      {Op::RecurrentGradient, nullptr, decomposeRecurrentGradient},
   };
 }
 
