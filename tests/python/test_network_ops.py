@@ -115,9 +115,10 @@ def test_interpolate(mode):
         )
         if "linear" in mode or mode == "bicubic":
             options |= d.pick({}, {"align_corners": True}, {"antialias": axes == 2})
-        if options.get("antialias") and call("interpolate", **options)(torch, torch.tensor(x)).shape[-1] == 1:
+        resize = call("interpolate", mode=mode, **options)
+        if options.get("antialias") and resize(torch, torch.tensor(x)).shape[-1] == 1:
             continue  # PyTorch repeats the first row of a result that is one column wide.
-        assert_matches_torch(call("interpolate", mode=mode, **options), x)
+        assert_matches_torch(resize, x)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
