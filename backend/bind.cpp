@@ -89,6 +89,7 @@ class Binder {
   }
 
   void placeUpdates() {
+    plan_.firstWrite = plan_.steps.size();
     for (const Update& update : program_.updates) {
       const Place& old = placeOf(update.input);
       Place& next = placeOf(update.value);
@@ -96,6 +97,7 @@ class Binder {
       if (next.definedAt >= static_cast<int>(plan_.pause) && old.lastUse <= next.definedAt &&
           canOverwrite(next.definedAt, memoryOf_[update.value], update.input)) {
         next.block = old.block;
+        plan_.firstWrite = std::min<size_t>(plan_.firstWrite, next.definedAt);
       } else {
         next.lastUse = static_cast<int>(plan_.steps.size());
         copied_.push_back(update);

@@ -76,8 +76,10 @@ struct Plan {
 
   std::deque<Operation> operations;
   std::vector<Step> steps;
-  /// The steps before this one compute the outputs and write to no input.
+  /// The steps before this one compute the outputs.
   size_t pause = 0;
+  /// The first step that overwrites an input.
+  size_t firstWrite = 0;
   std::vector<Address> addresses;
   size_t mostAddresses = 0;
   int arenaBlock = 0;

@@ -63,9 +63,14 @@ std::vector<Tensor> Run::runToPause() {
 }
 // NOLINTEND(misc-no-recursion)
 
+void Run::runToFirstWrite() {
+  const ComputeScope scope(plan_->threads);
+  runSteps(plan_->pause, plan_->firstWrite, true);
+}
+
 void Run::finish() {
   const ComputeScope scope(plan_->threads);
-  runSteps(plan_->pause, plan_->steps.size(), false);
+  runSteps(plan_->firstWrite, plan_->steps.size(), false);
   for (const Plan::Copy& copy : plan_->copies)
     std::memcpy(pointers_[copy.to], arena_.data + copy.from.offset, copy.bytes);
 }

@@ -18,6 +18,7 @@ class Run {
   void setInput(size_t index, StoragePtr storage);
   /// Computes the outputs, which never point into the arena.
   std::vector<Tensor> runToPause();
+  void runToFirstWrite();
   /// Runs the rest, which overwrites inputs. It cannot be interrupted.
   void finish();
 

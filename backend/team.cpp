@@ -77,7 +77,7 @@ void parallelFor(int threads, int64_t count, FunctionRef<void(int, Range)> work)
 }
 
 ComputeScope::ComputeScope(int threads)
-    : previousThreads_(omp_get_max_threads()), previousFloatMode_(floatMode()) {
+    : threads_(threads), previousThreads_(omp_get_max_threads()), previousFloatMode_(floatMode()) {
   if (threads != previousThreads_) omp_set_num_threads(threads);
   // LLVM's OpenMP runtime passes this mode on to the threads that oneDNN and OpenBLAS use.
   setFloatMode(previousFloatMode_ | kFlushDenormals);
@@ -85,7 +85,7 @@ ComputeScope::ComputeScope(int threads)
 
 ComputeScope::~ComputeScope() {
   setFloatMode(previousFloatMode_);
-  if (omp_get_max_threads() != previousThreads_) omp_set_num_threads(previousThreads_);
+  if (threads_ != previousThreads_) omp_set_num_threads(previousThreads_);
 }
 
 TeamLease::TeamLease(int threads, IfBusy ifBusy) : threads_(threads) {

@@ -41,6 +41,7 @@ class ComputeScope {
   ComputeScope& operator=(const ComputeScope&) = delete;
 
  private:
+  int threads_;
   int previousThreads_;
   uint64_t previousFloatMode_;
 };

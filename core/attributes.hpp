@@ -41,7 +41,8 @@ struct FromOperand {
 /// What a shape rule sees in place of an integer that an operand has yet to supply.
 inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min() + 7;
 
-using AttributeValue = std::variant<int64_t, double, Ints, std::string, FromOperand, ProgramPtr, ExtensionPtr>;
+using AttributeValue =
+    std::variant<int64_t, double, Ints, std::string, FromOperand, ProgramPtr, ExtensionPtr>;
 
 struct Attribute {
   Attribute(std::string_view key, AttributeValue contents) : name(key), value(std::move(contents)) {}

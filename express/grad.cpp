@@ -42,8 +42,8 @@ VARPS expandCall(const VARPS& operands, const Attributes& attributes) {
 }  // namespace
 
 VARPS grad(const VARP& y, const VARPS& xs, const VARP& seed) {
-  if (!seed && y.count() != 1 && y.count() != kFree) {
-    fail<ShapeError>("grad: the result has the shape ", y.shape(), "; sum it, or give a seed of that shape");
+  if (const Type type = y.type(); !seed && type.count() != 1 && type.count() != kFree) {
+    fail<ShapeError>("grad: the result has the shape ", type.shape, "; sum it, or give a seed of that shape");
   }
   if (xs.empty()) return {};
   VARPS operands = {y, seed ? seed : onesLike(y)};

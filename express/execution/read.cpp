@@ -34,14 +34,16 @@ std::vector<Tensor> compute(const VARPS& roots) {
     stepPlan = readPlan->followedBy.lock();
   }
 
-  auto run = std::make_unique<Run>((stepPlan ? stepPlan : readPlan)->plan);
+  // Only a run that pauses outlives this call.
+  std::unique_ptr<Run> paused = stepPlan ? std::make_unique<Run>(stepPlan->plan) : nullptr;
+  std::optional<Run> local;
+  Run* run = paused ? paused.get() : &local.emplace(readPlan->plan);
   for (size_t i = 0; i < capture.leaves().size(); ++i) run->setInput(i, capture.leaves()[i].storage);
   std::vector<Tensor> results = run->runToPause();
   state.noteRun(run->plan(), run->plan().pause);
   capture.commit(results);
   if (stepMayFollow) {
-    if (!stepPlan) run.reset();
-    rememberForStep(roots[0].node(), {std::move(capture), readPlan, stepPlan, std::move(run)}, state);
+    rememberForStep(roots[0].node(), {std::move(capture), readPlan, stepPlan, std::move(paused)}, state);
   }
   return results;
 }

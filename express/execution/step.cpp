@@ -68,6 +68,7 @@ class Step {
     const std::unique_ptr<Run> run =
         resumes ? std::move(forward_->pausedRun) : std::make_unique<Run>(entry->plan);
     runForward(*run, resumes);
+    run->runToFirstWrite();
     forward_->capture.spend(entry->trainedLeaves);
     forward_.reset();
     overwrite(*run);

@@ -64,6 +64,17 @@ Type VARP::type() const {
   return declaredType(currentValue(*this));
 }
 
+Shape VARP::shape() const {
+  Shape shape = type().shape;
+  // Code would compute with the -1, and the recording would be wrong.
+  if (context().recording && !isFixed(shape)) {
+    fail<ShapeError>("a size of ", describe(*this),
+                     " is not known while the graph is recorded; use shapeOf, or ask for ",
+                     "a known axis with size(axis)");
+  }
+  return shape;
+}
+
 DType VARP::dtype() const { return declaredType(*this).dtype; }
 
 int VARP::rank() const { return declaredType(*this).rank(); }
@@ -76,7 +87,7 @@ int64_t VARP::size(int64_t axis) const {
 
 int64_t VARP::count() const {
   const int64_t declared = declaredType(*this).count();
-  return declared != kFree ? declared : type().count();
+  return declared != kFree ? declared : elementCount(shape());
 }
 
 Kind VARP::kind() const {

@@ -83,7 +83,7 @@ class Scalar {
     requires std::is_arithmetic_v<T>
   Scalar(T value) : real_(static_cast<double>(value)) {  // NOLINT(google-explicit-constructor)
     if constexpr (std::is_integral_v<T>) {
-      integer_ = static_cast<int64_t>(value);
+      integer_ = static_cast<int64_t>(+value);
       dtype_ = std::is_same_v<T, bool> ? DType::Bool : DType::Int64;
     }
   }

@@ -45,8 +45,9 @@ class VARP {
   bool isSame(const VARP& other) const { return node_ == other.node_ && index_ == other.index_; }
 
   // Known without computing. A dimension is `kFree` only over an input that has not been written.
+  // While a module is traced, `shape`, `size` and `count` throw rather than give one that depends on data.
   Type type() const;
-  Shape shape() const { return type().shape; }
+  Shape shape() const;
   DType dtype() const;
   int rank() const;
   int64_t size(int64_t axis) const;

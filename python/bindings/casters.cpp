@@ -70,6 +70,14 @@ namespace pybind11::detail {
 using namespace lz::python;
 
 bool type_caster<VariableList>::load(handle source, bool /*convert*/) {
+  if (PyList_CheckExact(source.ptr()) || PyTuple_CheckExact(source.ptr())) {
+    value.reserve(PySequence_Fast_GET_SIZE(source.ptr()));
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(source.ptr()); ++i) {
+      const auto item = reinterpret_borrow<object>(PySequence_Fast_GET_ITEM(source.ptr(), i));
+      if (!value.emplace_back(toVariable(item.ptr()))) return false;
+    }
+    return true;
+  }
   // An array is iterable too, but stands for one variable and not for its rows.
   if (isVariable(source.ptr()) || PyObject_CheckBuffer(source.ptr()) || hasattr(source, "__dlpack__")) {
     return static_cast<bool>(value.emplace_back(toVariable(source.ptr())));

@@ -35,7 +35,9 @@ Tuple splitEvenly(Variable x, int64_t size, int64_t dim) {
 }
 
 VARP narrow(Variable x, int64_t dim, int64_t start, int64_t length) {
-  const int64_t size = x.size(dim) == kFree ? kMaxElements : x.size(dim);
+  const Shape shape = x.type().shape;
+  const bool isFree = dim >= -x.rank() && dim < x.rank() && shape[(dim + x.rank()) % x.rank()] == kFree;
+  const int64_t size = isFree ? kMaxElements : x.size(dim);
   if (start < -size || start > size || length < 0 || length > (start < 0 ? -start : size - start)) {
     throw IndexError("narrow: " + std::to_string(length) + " elements from " + std::to_string(start) +
                      " do not fit an axis of size " + std::to_string(size));

@@ -40,8 +40,8 @@ void bindGraphs(py::module_& top) {
       "output"_a, "inputs"_a, "grad_output"_a = py::none(),
       "The gradient of `output` by each of `inputs`, as variables that can be differentiated again.");
   top.def(
-      "read", [](const VariableList& variables) { return read(variables); }, "variables"_a, ReleaseGil(),
-      "Computes several variables in one plan, so that what they share runs once, and returns constants.");
+      "read", [](const VariableList& variables) { read(variables); }, "variables"_a, ReleaseGil(),
+      "Computes several variables in one plan, so that what they share runs once. Each keeps its result.");
   top.def(
       "replace",
       [](const VariableList& outputs, const std::vector<std::pair<VARP, VARP>>& pairs) {

@@ -176,7 +176,7 @@ void bindReductions(Package& package) {
 
 /// The number of axes in `normalizedShape`, which must be the last ones of `x`.
 int trailingAxes(const VARP& x, const Shape& normalizedShape) {
-  const Shape shape = x.shape();
+  const Shape shape = x.type().shape;
   const auto fits = [](int64_t wanted, int64_t size) { return size == wanted || size == kFree; };
   if (normalizedShape.size() > shape.size() ||
       !std::equal(normalizedShape.rbegin(), normalizedShape.rend(), shape.rbegin(), fits)) {

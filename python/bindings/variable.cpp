@@ -68,7 +68,7 @@ std::string represent(const VARP& x) {
   if (!x.name().empty()) details += ", name=" + std::string(py::repr(py::str(x.name())));
   // Reading a formula would be a forward call, and fails while its inputs are unwritten.
   if (kind == Kind::Input || kind == Kind::Formula || x.count() == 0) {
-    return "Variable(shape=" + toString(x.shape()) + details + ")";
+    return "Variable(shape=" + toString(x.type().shape) + details + ")";
   }
   const py::object format = py::module_::import("numpy").attr("array2string");
   const py::str elements =

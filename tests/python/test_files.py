@@ -125,3 +125,20 @@ def test_a_transformer_takes_any_length_after_saving(rng):
     for shape in ((1, 1, 8), (3, 5, 8)):
         tokens = rng.standard_normal(shape, np.float32)
         assert_allclose(loaded(tokens), original(tokens), rtol=1e-4, atol=1e-5)
+
+
+def test_a_size_that_depends_on_data_cannot_reach_a_trace():
+    class MeanOfPositives(lz.nn.Module):
+        def __init__(self, count):
+            super().__init__()
+            self.count = count
+
+        def forward(self, x):
+            kept = x[x > 0]
+            return kept.sum() / self.count(kept)
+
+    for count in (lambda x: x.shape[0], lambda x: x.size(0), lambda x: x.numel(), len):
+        with pytest.raises(lz.Error, match="not known while the graph is recorded"):
+            lz.trace(MeanOfPositives(count), lz.ones(4))
+    traced = lz.trace(MeanOfPositives(lambda x: lz.shape_of(x)[0]), lz.ones(4))
+    assert traced([3.0, -1.0, 1.0]).item() == 2

@@ -213,7 +213,9 @@ def test_an_input_is_written_and_its_formulas_follow():
     with pytest.raises(lz.ShapeError):
         x.write(GRID)
     (other,) = lz.replace([y], [(x, x + 1)])
-    assert_array_equal(*lz.read([other, y + 4]))
+    shifted = y + 4
+    lz.read([other, shifted])
+    assert_array_equal(other, shifted)
 
 
 def test_gradients():
