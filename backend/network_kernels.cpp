@@ -18,7 +18,7 @@ KernelRows networkKernels() {
       {Op::AveragePool, makePool},
       {Op::AveragePoolGradient, makePool},
       {Op::Resize, makeResize},
-      {Op::ResizeAxis, makeResize},
+      {Op::ResizeGradient, makeResize},
       {Op::Blend, makeBlend},
       {Op::FusedAttention, makeAttention},
       {Op::AttentionGradient, makeAttention},

@@ -25,8 +25,8 @@ enum class Op : uint16_t {
   // Contractions
   MatMul, Conv, ConvInputGradient, ConvWeightGradient, Einsum, Attention, FusedAttention, AttentionGradient, Rotary,
   // Pooling and resampling
-  MaxPool, MaxPoolGradient, MaxPoolSelect, AveragePool, AveragePoolGradient, AdaptivePool, Resize, ResizeAxis, Blend,
-  GridSample,
+  MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient, Resize, ResizeGradient, GridSample,
+  GridSampleGradient, Blend,
   // Movement
   Slice, SliceGradient, PutSlice, Pad, Concat, Stack, Split, Unbind, Tile, Roll, Triangle,
   // Indexing and ordering

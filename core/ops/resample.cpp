@@ -108,9 +108,15 @@ Types blendTypes(const Signature& in) {
 OpRows resampleOps() {
   return {
       {Op::Resize, "resize", OpClass::Kernel, 1, 1, resizeTypes, {.anyAxisOrder = true}},
-      {Op::ResizeAxis, "resize_gradient", OpClass::Kernel, 1, 1, resizeGradientTypes, {.anyAxisOrder = true}},
+      {Op::ResizeGradient,
+       "resize_gradient",
+       OpClass::Kernel,
+       1,
+       1,
+       resizeGradientTypes,
+       {.anyAxisOrder = true}},
       {Op::GridSample, "grid_sample", OpClass::Composite, 2, 2, gridSampleTypes},
-      {Op::AdaptivePool, "grid_sample_gradient", OpClass::Composite, 3, 3, gridSampleGradientTypes},
+      {Op::GridSampleGradient, "grid_sample_gradient", OpClass::Composite, 3, 3, gridSampleGradientTypes},
       {Op::Blend, "blend", OpClass::Kernel, 3, 3, blendTypes},
   };
 }

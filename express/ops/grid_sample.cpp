@@ -94,7 +94,7 @@ VARPS decomposeGridSample(const VARPS& inputs, const Attributes& attributes) {
 
 // One node, where the gradient of the decomposition would be a hundred in every call.
 Gradients gridSampleGradient(const Expr& node, const VARP& dy) {
-  return applyAll(Op::AdaptivePool, {node.input(0), node.input(1), dy}, node.attributes());
+  return applyAll(Op::GridSampleGradient, {node.input(0), node.input(1), dy}, node.attributes());
 }
 
 VARPS decomposeGridSampleGradient(const VARPS& inputs, const Attributes& attributes) {
@@ -129,7 +129,7 @@ VARP gridSample(const VARP& x, const VARP& grid, const GridSampleOptions& option
 
 RuleRows gridSampleRules() {
   return {{Op::GridSample, gridSampleGradient, decomposeGridSample},
-          {Op::AdaptivePool, nullptr, decomposeGridSampleGradient},
+          {Op::GridSampleGradient, nullptr, decomposeGridSampleGradient},
           {Op::Blend, blendGradient}};
 }
 

@@ -48,7 +48,7 @@ VARP resizeAxes(const VARP& x, const std::vector<AxisChange>& changes, const Res
 
 Gradients resizeGradient(const Expr& node, const VARP& dy) {
   const int64_t size = node.input(0).size(node.attributes().integer("axis"));
-  return {apply(Op::ResizeAxis, {dy}, node.attributes().with({"input_size", size}))};
+  return {apply(Op::ResizeGradient, {dy}, node.attributes().with({"input_size", size}))};
 }
 
 Gradients resizeGradientGradient(const Expr& node, const VARP& dx) {
@@ -84,6 +84,8 @@ VARP resizeBy(const VARP& x, const std::vector<double>& scales, const ResizeOpti
   return resizeAxes(x, changes, options);
 }
 
-RuleRows resizeRules() { return {{Op::Resize, resizeGradient}, {Op::ResizeAxis, resizeGradientGradient}}; }
+RuleRows resizeRules() {
+  return {{Op::Resize, resizeGradient}, {Op::ResizeGradient, resizeGradientGradient}};
+}
 
 }  // namespace lz
