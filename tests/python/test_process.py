@@ -76,7 +76,8 @@ def test_other_threads_run_while_it_computes():
     finally:
         sys.setswitchinterval(interval)
     assert not was_done
-    assert done[0][0].sum().item() == 512
+    assert done
+    assert product.sum().item() == 512
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
