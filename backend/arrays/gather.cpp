@@ -30,6 +30,13 @@ template <typename T, typename Action>
 void forEachElement(Run run) {
   T* table = reinterpret_cast<T*>(run.table);
   T* values = reinterpret_cast<T*>(run.values);
+  if (run.tableStep == 0 && run.axisStride == 1 && run.valueStep == 1) {
+    // Along the last axis, which is usual, no address needs a multiplication.
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < run.count; ++i)
+      Action{}(table[checkedIndex(run.indices[i], run.axisSize)], values[i]);
+    return;
+  }
   for (int64_t i = 0; i < run.count; ++i) {
     Action{}(table[i * run.tableStep + checkedIndex(run.indices[i], run.axisSize) * run.axisStride],
              values[i * run.valueStep]);

@@ -27,9 +27,11 @@ struct TileOperand {
   int64_t period = INT64_MAX;
 };
 
+inline constexpr int kMostMapOperands = 4;
+
 struct MapArguments {
   void* result;
-  std::array<TileOperand, 3> operands;
+  std::array<TileOperand, kMostMapOperands> operands;
   int64_t count;
   /// For the ops that have bounds.
   double low;
@@ -37,6 +39,8 @@ struct MapArguments {
   /// Memory that the next tile needs, as much as the result has. Fetching it meanwhile keeps the memory bus
   /// busy while a step works within the cache.
   const void* upcoming;
+  /// A register has room for whole vectors, which spares a slow masked store.
+  bool resultIsRegister;
 };
 
 using MapKernel = void (*)(const MapArguments&);
@@ -65,6 +69,11 @@ auto visitLane(DType lane, Visitor visit) {
 }
 
 MapKernel mapKernel(Op op, DType lane);
+/// The loop for two float32 ops, or null. Bit i of `fed` is set if the first op's result is operand i of the
+/// second. It takes the first's operands, then the second's other ones.
+MapKernel pairKernel(Op first, Op second, unsigned fed);
+/// Of the ops that can be in a pair.
+constexpr int arityOf(Op op) { return op == Op::MulAdd || op == Op::Where ? 3 : op == Op::Clamp ? 1 : 2; }
 FoldKernels foldKernels(Op op, DType lane);
 /// As `converter`, with vector code between float32 and the 16-bit floats.
 Converter tileConverter(DType from, DType to);

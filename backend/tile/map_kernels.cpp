@@ -12,61 +12,16 @@
 #include <hwy/highway.h>
 
 #include "backend/tile/float_math-inl.hpp"
-#include "backend/tile/vector_ops-inl.hpp"
+#include "backend/tile/map_loop-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lz::HWY_NAMESPACE::tile {
 
-/// Runs `Function(a, b, c, low, high)`, of which the first `kArity` vectors are loaded.
-template <typename T, int kArity, auto Function>
-void map(const MapArguments& arguments) {
-  const Tag<T> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const auto low = hn::Set(d, static_cast<T>(arguments.low));
-  const auto high = hn::Set(d, static_cast<T>(arguments.high));
-  const auto [first, second, third] = arguments.operands;
-  const int64_t count = arguments.count;
-  auto* result = static_cast<T*>(arguments.result);
-  int64_t a = 0;
-  int64_t b = 0;
-  int64_t c = 0;
-  const auto compute = [&](int64_t offset, auto load) HWY_ATTR {
-    const auto x = load(static_cast<const T*>(first.data) + a + offset);
-    return Function(x, kArity > 1 ? load(static_cast<const T*>(second.data) + b + offset) : x,
-                    kArity > 2 ? load(static_cast<const T*>(third.data) + c + offset) : x, low, high);
-  };
-
-  const int64_t stride = 4 * lanes;
-  int64_t i = 0;
-  const auto* upcoming = static_cast<const T*>(arguments.upcoming);
-  for (; i + stride <= count; i += stride) {
-    for (int64_t line = 0; line < stride; line += 64 / sizeof(T))
-      __builtin_prefetch(upcoming + i + line, 0, 2);
-    // Only float32 is hot enough to repay the code.
-    constexpr int64_t kAtOnce = std::is_same_v<T, float> ? 4 : 1;
-    for (int64_t k = 0; k < 4; k += kAtOnce) {
-      HWY_UNROLL(4)
-      for (int64_t offset = k; offset < k + kAtOnce; ++offset) {
-        const auto y = compute(offset * lanes, [&](const T* at) HWY_ATTR { return hn::LoadU(d, at); });
-        hn::StoreU(y, d, result + i + offset * lanes);
-      }
-    }
-    a = a + stride < first.period ? a + stride : 0;
-    b = b + stride < second.period ? b + stride : 0;
-    c = c + stride < third.period ? c + stride : 0;
-  }
-  for (int64_t offset = 0; i + offset < count; offset += lanes) {
-    const auto left = static_cast<size_t>(count - i - offset);
-    hn::StoreN(compute(offset, [&](const T* at) HWY_ATTR { return hn::LoadN(d, at, left); }), d,
-               result + i + offset, left);
-  }
-}
-
-// The loop for an expression in the vectors a, b and c.
-#define LZ_MAP(arity, ...)                                                                                 \
-  map<T, arity,                                                                                            \
-      [](V a, [[maybe_unused]] V b, [[maybe_unused]] V c, [[maybe_unused]] V low, [[maybe_unused]] V high) \
-          HWY_ATTR { return __VA_ARGS__; }>
+// The loop for an expression in the vectors a and b.
+#define LZ_MAP(arity, ...) \
+  map<T, arity, [](V a, [[maybe_unused]] V b, V, V, V, V) HWY_ATTR { return __VA_ARGS__; }>
+#define LZ_CHEAP(op) \
+  map<T, arityOf(op), [](V a, V b, V c, V, V low, V high) HWY_ATTR { return cheap<op>(a, b, c, low, high); }>
 // The loop for an expression in the scalars x and y.
 #define LZ_PER_LANE(arity, ...) \
   LZ_MAP(arity, math::perLane(D(), a, b, +[](T x, [[maybe_unused]] T y) -> T { return __VA_ARGS__; }))
@@ -79,6 +34,29 @@ HWY_INLINE V within(V x, float from, float to, V fast, Exact exact) {
   const hn::DFromV<V> d;
   const auto inside = hn::And(hn::Ge(x, hn::Set(d, from)), hn::Le(x, hn::Set(d, to)));
   return hn::AllTrue(d, inside) ? fast : hn::IfThenElse(inside, fast, math::perLane(d, x, x, exact));
+}
+
+/// The logarithm is taken in float64, since the exponent magnifies its error.
+template <typename V>
+HWY_NOINLINE V powerOf(V base, V exponent) {
+  const hn::DFromV<V> d;
+  const auto exact = +[](float a, float b) { return std::pow(a, b); };
+#if HWY_HAVE_FLOAT64 && HWY_TARGET != HWY_SCALAR
+  const hn::Repartition<double, decltype(d)> wide;
+  const hn::Half<decltype(d)> half;
+  const auto power = [&](auto x, auto y) HWY_ATTR {
+    const auto logarithm = hn::Mul(hn::Log(wide, x), y);
+    return hn::DemoteTo(half, hn::Exp(wide, hn::Min(logarithm, hn::Set(wide, 100))));
+  };
+  const V fast = hn::Combine(d, power(hn::PromoteUpperTo(wide, base), hn::PromoteUpperTo(wide, exponent)),
+                             power(hn::PromoteLowerTo(wide, base), hn::PromoteLowerTo(wide, exponent)));
+  const auto ordinary =
+      hn::And(hn::And(hn::Gt(base, hn::Zero(d)), hn::IsFinite(base)), hn::IsFinite(exponent));
+  return hn::AllTrue(d, ordinary) ? fast
+                                  : hn::IfThenElse(ordinary, fast, math::perLane(d, base, exponent, exact));
+#else
+  return math::perLane(d, base, exponent, exact);
+#endif
 }
 
 /// The C library settles the signs of zeros and infinities.
@@ -94,11 +72,6 @@ HWY_INLINE V angleOf(V y, V x) {
   if (hn::AllTrue(d, ordinary)) return fast;
   return hn::IfThenElse(ordinary, fast,
                         math::perLane(d, y, x, +[](float a, float b) { return std::atan2(a, b); }));
-}
-
-template <typename V, typename Mask>
-HWY_INLINE V truth(Mask mask) {
-  return hn::IfThenElseZero(mask, hn::Set(hn::DFromV<V>(), 1));
 }
 
 // clang-format off
@@ -126,6 +99,7 @@ MapKernel forFloat32(Op op) {
     case Op::Acosh: return LZ_WITHIN(1, 1e18F, hn::CallAcosh, acosh);
     case Op::Atanh: return LZ_WITHIN(-0.9999F, 0.9999F, hn::CallAtanh, atanh);
     case Op::Atan2: return LZ_MAP(2, angleOf(a, b));
+    case Op::Pow: return LZ_MAP(2, powerOf(a, b));
     default: return nullptr;
   }
 }
@@ -141,9 +115,9 @@ MapKernel forFloats(Op op) {
     case Op::Trunc: return LZ_MAP(1, hn::Trunc(a));
     case Op::Sqrt: return LZ_MAP(1, hn::Sqrt(a));
     case Op::Divide: return LZ_MAP(2, hn::Div(a, b));
-    case Op::MulAdd: return LZ_MAP(3, hn::MulAdd(a, b, c));
-    case Op::Clamp: return LZ_MAP(1, hn::IfThenElse(hn::Le(a, low), low, hn::IfThenElse(hn::Gt(a, high), high, a)));
-    case Op::Gate: return LZ_MAP(2, hn::IfThenZeroElse(hn::Or(hn::Le(b, low), hn::Ge(b, high)), a));
+    case Op::MulAdd: return LZ_CHEAP(Op::MulAdd);
+    case Op::Clamp: return LZ_CHEAP(Op::Clamp);
+    case Op::Gate: return LZ_CHEAP(Op::Gate);
     default: return nullptr;
   }
 }
@@ -172,6 +146,7 @@ MapKernel forFloat64(Op op) {
     case Op::Acosh: return LZ_PER_LANE(1, std::acosh(x));
     case Op::Atanh: return LZ_PER_LANE(1, std::atanh(x));
     case Op::Atan2: return LZ_PER_LANE(2, std::atan2(x, y));
+    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
     default: return forFloats<T>(op);
   }
 }
@@ -182,6 +157,7 @@ MapKernel forIntegers(Op op) {
   using V = hn::Vec<D>;
   switch (op) {
     case Op::Divide: return LZ_PER_LANE(2, scalar_math::divide(x, y));
+    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
     case Op::ShiftLeft: return LZ_PER_LANE(2, scalar_math::shiftLeft(x, y));
     case Op::ShiftRight: return LZ_PER_LANE(2, scalar_math::shiftRight(x, y));
     default: return nullptr;
@@ -197,23 +173,22 @@ MapKernel forLane(Op op) {
     case Op::Negative: return LZ_MAP(1, negated(a));
     case Op::Abs: return LZ_MAP(1, magnitude(a));
     case Op::Sign: return LZ_MAP(1, hn::Sub(truth<V>(hn::Gt(a, hn::Zero(D()))), truth<V>(hn::Lt(a, hn::Zero(D())))));
-    case Op::Add: return LZ_MAP(2, hn::Add(a, b));
-    case Op::Subtract: return LZ_MAP(2, hn::Sub(a, b));
-    case Op::Multiply: return LZ_MAP(2, hn::Mul(a, b));
-    case Op::Maximum: return LZ_MAP(2, maximum(a, b));
+    case Op::Add: return LZ_CHEAP(Op::Add);
+    case Op::Subtract: return LZ_CHEAP(Op::Subtract);
+    case Op::Multiply: return LZ_CHEAP(Op::Multiply);
+    case Op::Maximum: return LZ_CHEAP(Op::Maximum);
     case Op::Minimum: return LZ_MAP(2, minimum(a, b));
     case Op::Equal: return LZ_MAP(2, truth<V>(hn::Eq(a, b)));
     case Op::NotEqual: return LZ_MAP(2, truth<V>(hn::Not(hn::Eq(a, b))));
-    case Op::Less: return LZ_MAP(2, truth<V>(hn::Lt(a, b)));
+    case Op::Less: return LZ_CHEAP(Op::Less);
     case Op::LessEqual: return LZ_MAP(2, truth<V>(hn::Le(a, b)));
     case Op::BitwiseAnd: return LZ_MAP(2, hn::And(a, b));
     case Op::BitwiseOr: return LZ_MAP(2, hn::Or(a, b));
     case Op::BitwiseXor: return LZ_MAP(2, hn::Xor(a, b));
-    case Op::Where: return LZ_MAP(3, hn::IfThenElse(hn::Eq(a, hn::Zero(D())), c, b));
+    case Op::Where: return LZ_CHEAP(Op::Where);
     case Op::FloorDivide: return LZ_PER_LANE(2, scalar_math::floorDivide(x, y));
     case Op::Remainder: return LZ_PER_LANE(2, scalar_math::remainder(x, y));
     case Op::Fmod: return LZ_PER_LANE(2, scalar_math::fmod(x, y));
-    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
     default: break;
   }
   if constexpr (std::is_same_v<T, float>) {
@@ -228,6 +203,7 @@ MapKernel forLane(Op op) {
 // clang-format on
 
 #undef LZ_MAP
+#undef LZ_CHEAP
 #undef LZ_PER_LANE
 #undef LZ_WITHIN
 

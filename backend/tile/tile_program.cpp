@@ -29,6 +29,49 @@ int64_t costOf(Op op) {
   return op >= Op::Sqrt && op <= Op::Sigmoid ? 12 : op >= Op::Divide && op <= Op::Atan2 ? 6 : 1;
 }
 
+/// Makes `second` compute `first` too, if there is a loop for the two.
+bool absorb(TileStep& second, const TileStep& first) {
+  TileStep pair = second;
+  const bool commutes = pair.op == Op::Add || pair.op == Op::Multiply || pair.op == Op::MulAdd;
+  if (commutes && pair.operands[1] == first.result) std::swap(pair.operands[0], pair.operands[1]);
+  std::vector<int> operands(first.operands.begin(), first.operands.begin() + arityOf(first.op));
+  unsigned fed = 0;
+  for (int i = 0; i < arityOf(pair.op); ++i) {
+    if (pair.operands[i] == first.result) {
+      fed |= 1U << i;
+    } else {
+      operands.push_back(pair.operands[i]);
+    }
+  }
+  pair.map = pairKernel(first.op, pair.op, fed);
+  if (pair.map == nullptr) return false;
+  operands.resize(kMostMapOperands, operands[0]);
+  std::copy(operands.begin(), operands.end(), pair.operands.begin());
+  if (first.op == Op::Clamp) std::tie(pair.low, pair.high) = std::pair(first.low, first.high);
+  pair.op = Op::Fused;
+  second = pair;
+  return true;
+}
+
+/// The absorbed steps are left dead.
+void pairCheapSteps(TileProgram& program, size_t slots) {
+  std::vector<int> readers(slots);
+  for (const TileTransfer& store : program.stores) ++readers[store.slot];
+  for (const TileStep& step : program.steps) {
+    for (auto at = step.operands.begin(); at != step.operands.end(); ++at) {
+      readers[*at] += std::find(step.operands.begin(), at, *at) == at ? 1 : 0;
+    }
+  }
+  std::vector<const TileStep*> producers(slots);
+  for (TileStep& step : program.steps) {
+    if (step.kind != Kind::Map || step.lane != DType::Float32) continue;
+    for (const int operand : step.operands) {
+      if (producers[operand] != nullptr && readers[operand] == 1 && absorb(step, *producers[operand])) break;
+    }
+    producers[step.result] = &step;
+  }
+}
+
 class Builder {
  public:
   Builder(TileProgram& program, const Program& body, int64_t columns)
@@ -56,6 +99,8 @@ class Builder {
       program_.stores.push_back(
           transfer(output, id, ready != forms_[id].end() ? *ready : forms_[id][0], true));
     }
+    removeDeadSteps();
+    pairCheapSteps(program_, slotBytes_.size());
     removeDeadSteps();
     program_.capacity = std::min(program_.count, capacity());
     assignRegisters();
@@ -199,7 +244,7 @@ class Builder {
     const bool cascades = instruction.op == Op::Sum && lane == DType::Float32 && length > kLongestPlainSum;
     program_.steps.push_back({.kind = Kind::Accumulate,
                               .result = static_cast<int>(program_.reductions.size()),
-                              .operands = {operand.slot, operand.slot, operand.slot}});
+                              .operands = {operand.slot, operand.slot, operand.slot, operand.slot}});
     program_.reductions.push_back({static_cast<int>(output), instruction.op, stridesIn(result), count,
                                    dtypeOf(result), lane, fold, cascades});
   }
@@ -226,9 +271,7 @@ class Builder {
     };
     if (program_.steps.size() == 1 && std::all_of(program_.loads.begin(), program_.loads.end(), inPlace))
       return 8 * kTileElements;
-    // The arithmetic on rows' results has a long latency, which several rows share.
-    if (program_.needsWholeRows) return std::clamp(4 * program_.columns(), kTileElements, kLongestFusedRow);
-    return kTileElements;
+    return program_.needsWholeRows ? std::max(program_.columns(), kTileElements) : kTileElements;
   }
 
   void assignRegisters() {
@@ -238,6 +281,10 @@ class Builder {
       for (const int operand : program_.steps[i].operands) lastUse[operand] = i;
     }
     for (const TileTransfer& store : program_.stores) lastUse[store.slot] = end;
+    // A spread value may repeat within the tile, so nothing can be computed over it in place.
+    for (const TileStep& step : program_.steps) {
+      if (step.kind == Kind::Spread) lastUse[step.result] = end;
+    }
 
     // The gap keeps registers from competing for the same cache sets.
     const size_t widest = *std::max_element(slotBytes_.begin(), slotBytes_.end());

@@ -52,7 +52,8 @@ struct TileStep {
   DType lane = DType::Float32;
   /// A slot; for `Accumulate`, a reduction.
   int result = 0;
-  std::array<int, 3> operands = {};
+  /// Slots. Those that it does not need repeat one that it does.
+  std::array<int, kMostMapOperands> operands = {};
   MapKernel map = nullptr;
   Converter convert = nullptr;
   FoldKernels fold = {};

@@ -204,21 +204,30 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
   size_t stream = program_.steps.size() > 1 && tile.columns * tile.rows > kPeriodUnit ? 0 : streams_.size();
   for (const TileStep& step : program_.steps) {
     const int64_t count = step.perRow ? tile.rows : tile.rows * tile.columns;
-    const auto& [a, b, c] = step.operands;
+    const auto& [a, b, c, d] = step.operands;
     if (step.kind == Kind::Map) {
       const std::byte* upcoming = static_cast<std::byte*>(slots[step.result].data);
       if (stream < streams_.size() && !step.perRow) {
         const TileTransfer& next = *streams_[stream++];
         upcoming = static_cast<std::byte*>(slots[next.slot].data) + count * next.bytes;
       }
-      step.map(
-          {slots[step.result].data, {slots[a], slots[b], slots[c]}, count, step.low, step.high, upcoming});
+      void* result = slots[step.result].data;
+      step.map({result,
+                {slots[a], slots[b], slots[c], slots[d]},
+                count,
+                step.low,
+                step.high,
+                upcoming,
+                result == scratch + program_.registerOffsets[step.result]});
     } else if (step.kind == Kind::Accumulate) {
       accumulate(buffers, scratch, tile, step.result, static_cast<const std::byte*>(slots[a].data));
     } else if (step.kind == Kind::Convert) {
       step.convert(slots[a].data, slots[step.result].data, count);
     } else if (step.kind == Kind::Spread) {
-      spreadRows(slots[a].data, tile.rows, tile.columns, byteSize(step.lane), slots[step.result].data);
+      // One row's value is a scalar.
+      slots[step.result].period = tile.rows == 1 ? kPeriodUnit : INT64_MAX;
+      spreadRows(slots[a].data, tile.rows, tile.rows == 1 ? kPeriodUnit : tile.columns, byteSize(step.lane),
+                 slots[step.result].data);
     } else {
       fillIdentity(step.op, step.lane, slots[step.result].data, tile.rows);
       step.fold.rows(slots[a].data, tile.rows, tile.columns, slots[step.result].data);
