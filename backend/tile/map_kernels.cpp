@@ -36,29 +36,6 @@ HWY_INLINE V within(V x, float from, float to, V fast, Exact exact) {
   return hn::AllTrue(d, inside) ? fast : hn::IfThenElse(inside, fast, math::perLane(d, x, x, exact));
 }
 
-/// The logarithm is taken in float64, since the exponent magnifies its error.
-template <typename V>
-HWY_NOINLINE V powerOf(V base, V exponent) {
-  const hn::DFromV<V> d;
-  const auto exact = +[](float a, float b) { return std::pow(a, b); };
-#if HWY_HAVE_FLOAT64 && HWY_TARGET != HWY_SCALAR
-  const hn::Repartition<double, decltype(d)> wide;
-  const hn::Half<decltype(d)> half;
-  const auto power = [&](auto x, auto y) HWY_ATTR {
-    const auto logarithm = hn::Mul(hn::Log(wide, x), y);
-    return hn::DemoteTo(half, hn::Exp(wide, hn::Min(logarithm, hn::Set(wide, 100))));
-  };
-  const V fast = hn::Combine(d, power(hn::PromoteUpperTo(wide, base), hn::PromoteUpperTo(wide, exponent)),
-                             power(hn::PromoteLowerTo(wide, base), hn::PromoteLowerTo(wide, exponent)));
-  const auto ordinary =
-      hn::And(hn::And(hn::Gt(base, hn::Zero(d)), hn::IsFinite(base)), hn::IsFinite(exponent));
-  return hn::AllTrue(d, ordinary) ? fast
-                                  : hn::IfThenElse(ordinary, fast, math::perLane(d, base, exponent, exact));
-#else
-  return math::perLane(d, base, exponent, exact);
-#endif
-}
-
 /// The C library settles the signs of zeros and infinities.
 template <typename V>
 HWY_INLINE V angleOf(V y, V x) {
@@ -99,7 +76,6 @@ MapKernel forFloat32(Op op) {
     case Op::Acosh: return LZ_WITHIN(1, 1e18F, hn::CallAcosh, acosh);
     case Op::Atanh: return LZ_WITHIN(-0.9999F, 0.9999F, hn::CallAtanh, atanh);
     case Op::Atan2: return LZ_MAP(2, angleOf(a, b));
-    case Op::Pow: return LZ_MAP(2, powerOf(a, b));
     default: return nullptr;
   }
 }
@@ -146,7 +122,6 @@ MapKernel forFloat64(Op op) {
     case Op::Acosh: return LZ_PER_LANE(1, std::acosh(x));
     case Op::Atanh: return LZ_PER_LANE(1, std::atanh(x));
     case Op::Atan2: return LZ_PER_LANE(2, std::atan2(x, y));
-    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
     default: return forFloats<T>(op);
   }
 }
@@ -157,7 +132,6 @@ MapKernel forIntegers(Op op) {
   using V = hn::Vec<D>;
   switch (op) {
     case Op::Divide: return LZ_PER_LANE(2, scalar_math::divide(x, y));
-    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
     case Op::ShiftLeft: return LZ_PER_LANE(2, scalar_math::shiftLeft(x, y));
     case Op::ShiftRight: return LZ_PER_LANE(2, scalar_math::shiftRight(x, y));
     default: return nullptr;
@@ -189,6 +163,7 @@ MapKernel forLane(Op op) {
     case Op::FloorDivide: return LZ_PER_LANE(2, scalar_math::floorDivide(x, y));
     case Op::Remainder: return LZ_PER_LANE(2, scalar_math::remainder(x, y));
     case Op::Fmod: return LZ_PER_LANE(2, scalar_math::fmod(x, y));
+    case Op::Pow: return LZ_PER_LANE(2, scalar_math::pow(x, y));
     default: break;
   }
   if constexpr (std::is_same_v<T, float>) {

@@ -99,13 +99,30 @@ void bindDense(Package& package) {
   ModuleClass<Dropout>(
       package.nn, "Dropout",
       "In training, zeroes each element, channel or sample with probability `p`, and scales the rest.")
-      .def(py::init([](double p, bool /*inplace*/, const std::string& unit) {
-             using enum Dropout::Unit;
-             return Dropout(
-                 p, choose<Dropout::Unit>("unit", unit,
-                                          {{"element", Element}, {"channel", Channel}, {"sample", Sample}}));
-           }),
-           "p"_a = 0.5, "inplace"_a = false, py::kw_only(), "unit"_a = "element")
+      .def(
+          "__init__",
+          // As `py::init` does, which has no way to set an attribute of the new object.
+          [](py::detail::value_and_holder& self, double p, bool inplace, const std::string& unit) {
+            using enum Dropout::Unit;
+            Dropout layer(
+                p, choose<Dropout::Unit>("unit", unit,
+                                         {{"element", Element}, {"channel", Channel}, {"sample", Sample}}));
+            const py::handle object(reinterpret_cast<PyObject*>(self.inst));
+            py::detail::initimpl::construct<ModuleClass<Dropout>>(self, std::move(layer),
+                                                                  Py_TYPE(object.ptr()) != self.type->type);
+            object.attr("__dict__")["inplace"] = inplace;
+          },
+          py::detail::is_new_style_constructor(), "p"_a = 0.5, "inplace"_a = false, py::kw_only(),
+          "unit"_a = "element")
+      .def(
+          "forward",
+          [](const py::object& self, const py::object& input) {
+            VARP result = forwardInCpp(self.cast<Module&>(), {input.cast<VARP>()})[0];
+            if (isVariable(input.ptr()) && py::getattr(self, "inplace", py::bool_(false)).cast<bool>())
+              assign(input.ptr(), result);
+            return result;
+          },
+          "input"_a, "With `inplace`, the input becomes the result too.")
       .def_property("p", &Dropout::probability, &Dropout::setProbability);
 }
 

@@ -201,6 +201,13 @@ void bindWriting(const Package& package) {
       },
       "src"_a, "Like `write`, but converts and broadcasts `src`.");
   package.method(
+      "_assign",
+      [](const py::object& self, const VARP& result) {
+        if (!isVariable(self.ptr())) throw TypeError("only a variable can be changed in place");
+        assign(self.ptr(), result);
+      },
+      "result"_a, "Takes the result of an in-place op.");
+  package.method(
       "fix",
       [](const py::object& self, const std::string& kind) {
         self.cast<VARP>();

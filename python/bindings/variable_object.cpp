@@ -105,10 +105,7 @@ PyObject* applyInPlace(Binary op, PyObject* left, PyObject* right) {
   const auto result = py::reinterpret_steal<py::object>(applyBinary(op, left, right));
   if (!result || !isVariable(result.ptr()) || !isModelSlot(variableOf(left))) return Py_XNewRef(result.ptr());
   return guarded([&] {
-    const VARP slot = variableOf(left);
-    requireAssignable(slot);
-    const VARP& next = variableOf(result.ptr());
-    slot.write(compute(isFloating(slot.dtype()) ? cast(next, slot.dtype()) : next));
+    assign(left, variableOf(result.ptr()));
     return Py_NewRef(left);
   });
 }
@@ -216,12 +213,7 @@ int setItem(PyObject* self, PyObject* key, PyObject* given) {
     if (!values) throw TypeError("elements can only be replaced by a variable, an array or a number");
     const VARP target = variableOf(self);
     VARP result = indexPut(target, entriesOf(key), *values);
-    if (isModelSlot(target)) {
-      requireAssignable(target);
-      target.write(compute(result));
-    } else {
-      rebind(self, std::move(result));
-    }
+    assign(self, std::move(result));
     return 0;
   });
 }
@@ -249,6 +241,13 @@ void rebind(PyObject* object, VARP variable) {
   unregisterSlot(object);
   variableOf(object) = std::move(variable);
   if (isModelSlot(variableOf(object))) registerSlot(object);
+}
+
+void assign(PyObject* object, VARP variable) {
+  const VARP target = variableOf(object);
+  if (!isModelSlot(target)) return rebind(object, std::move(variable));
+  requireAssignable(target);
+  target.write(compute(isFloating(target.dtype()) ? cast(variable, target.dtype()) : variable));
 }
 
 std::optional<Scalar> numberOf(PyObject* object) {

@@ -29,6 +29,8 @@ inline VARP& variableOf(PyObject* object) { return reinterpret_cast<VariableObje
 PyObject* wrap(VARP variable);
 /// Makes `object` stand for another variable.
 void rebind(PyObject* object, VARP variable);
+/// What an in-place op does: writes a parameter or a buffer, and rebinds any other variable.
+void assign(PyObject* object, VARP variable);
 
 /// A Python or NumPy number.
 std::optional<Scalar> numberOf(PyObject* object);

@@ -27,9 +27,12 @@ def test_the_examples_build_with_find_package_and_run(tmp_path):
     prefix, project = tmp_path / "installed here", tmp_path / "project"
     run("cmake", "--install", os.environ["LAZULITE_BUILD"], "--prefix", prefix, "--component", "library")
     project.mkdir()
+    (readme,) = blocks("../README.md", "cpp")
     first, *later = blocks("getting-started-cpp.md", "cpp")
     (project / "main.cpp").write_text(first)
-    (project / "training.cpp").write_text(as_program([*later, *blocks("training.md", "cpp")]))
+    (project / "training.cpp").write_text(
+        as_program([f"{{{readme}}}", *later, *blocks("training.md", "cpp")])
+    )
     (project / "CMakeLists.txt").write_text(
         blocks("getting-started-cpp.md", "cmake")[0]
         + "add_executable(training training.cpp)\ntarget_link_libraries(training PRIVATE lazulite::runtime)\n"

@@ -8,7 +8,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", flags=re.M | re.S)
-PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if EXAMPLE.search(page.read_text())]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if EXAMPLE.search(page.read_text())
+]
 
 
 @pytest.fixture(scope="module")

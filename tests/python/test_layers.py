@@ -376,3 +376,13 @@ def test_a_block_takes_a_function_as_its_activation():
 def test_a_mistake_is_named(build, cause):
     with pytest.raises(lz.Error, match=cause):
         build()
+
+
+@pytest.mark.parametrize("name", ["ReLU", "Dropout", "Dropout1d"])
+@pytest.mark.parametrize("inplace", [False, True])
+def test_an_inplace_layer_changes_its_input_but_no_earlier_expression(name, inplace):
+    x = -lz.ones(64, 4)
+    doubled = x * 2
+    result = getattr(lz.nn, name)(inplace=inplace)(x)
+    assert (result.tolist() == x.tolist()) == inplace
+    assert doubled.sum().item() == -512

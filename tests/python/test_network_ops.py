@@ -191,3 +191,13 @@ def test_recurrent(seed, mode):
 def test_bad_arguments_name_the_cause(cause, function):
     with pytest.raises(lz.Error, match=cause):
         function(lz.nn.functional, lz.array(np.ones((1, 4, 3, 3), np.float32)))
+
+
+def test_a_fully_masked_row_of_attention_is_zero_with_finite_gradients(rng):
+    operands = [lz.parameter(rng.standard_normal((1, 2, 3, 8), np.float32)) for _ in range(3)]
+    allowed = np.array([[True, False, True], [False] * 3, [True] * 3])
+    for mask in (allowed, np.where(allowed, 0, -np.inf).astype(np.float32)):
+        result = lz.nn.functional.scaled_dot_product_attention(*operands, attn_mask=mask)
+        assert not result.numpy()[:, :, 1].any()
+        assert result.numpy()[:, :, 0].all()
+        assert all(np.isfinite(slope.numpy()).all() for slope in lz.grad((result**2).sum(), operands))

@@ -1,8 +1,4 @@
-"""Layers without state: each is a function of `nn.functional` with some of its arguments fixed.
-
-`inplace` says that the input is not needed afterwards. Plans work that out for themselves, so it is only
-there for code that comes from PyTorch.
-"""
+"""Layers without state: each is a function of `nn.functional` with some of its arguments fixed."""
 
 import typing as _t
 
@@ -40,7 +36,10 @@ class _Function(_nn.Module):
 
     def forward(self, *inputs: _t.Any) -> _t.Any:
         settings = {name: getattr(self, name) for name in self._settings if name != "inplace"}
-        return type(self)._function(*inputs, **settings)
+        result = type(self)._function(*inputs, **settings)
+        if getattr(self, "inplace", False) and isinstance(inputs[0], _top.Variable):
+            inputs[0]._assign(result)
+        return result
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._settings if name in vars(self))

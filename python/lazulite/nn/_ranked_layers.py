@@ -21,7 +21,10 @@ class _ChannelDropout(Dropout):
         super().__init__(p, inplace, unit="channel")
 
     def forward(self, input: Any) -> Variable:
-        return _forward_batched(self, input, self._unbatched_rank)
+        result = _forward_batched(self, input, self._unbatched_rank)
+        if vars(self)["inplace"] and isinstance(input, Variable):
+            input._assign(result)
+        return result
 
 
 class Dropout1d(_ChannelDropout):
