@@ -65,9 +65,9 @@ def op_work(library: ModuleType, case: Case, inputs: list[Input], backward: bool
         return lambda: torch.autograd.grad(results()[0], trained, seed)
     lz.read(seed)
 
-    def both_passes() -> object:
+    def both_passes() -> None:
         outputs = results()
-        return lz.read([*outputs, *lz.grad(outputs[0], trained, seed)])
+        lz.read([*outputs, *lz.grad(outputs[0], trained, seed)])
 
     return both_passes
 
