@@ -21,12 +21,21 @@ dependencies:
   - xxhash
   - zlib
   - indicators
+  - libonnx=1.22
+  - libprotobuf
+  - libzip
+  - cli11
+  - libjpeg-turbo
+  - libpng
+  - icu
+  - openmpi
   # Python package
   - python=3.11
   - numpy
   - pybind11=3.0
   - scikit-build-core
   - dlpack
+  - huggingface_hub
   # Tests and benchmarks
   - gtest
   - gmock
@@ -38,5 +47,12 @@ dependencies:
   - transformers=5
   - safetensors
   - mlxtend
-  - onnx
+  - onnx=1.22
   - onnxruntime=*=*cpu*
+  - peft
+  - timm
+  - matplotlib-base
+  - pip
+  - pip:  # conda-forge's builds of this pair crash PyTorch's ONNX exporter
+      - onnxscript
+      - onnx-ir

@@ -37,6 +37,8 @@ enum class Op : uint16_t {
   RandomUniform, RandomNormal, RandomPermutation, Dropout,
   // Activations, losses and recurrences
   Activation, CrossEntropy, Ctc, Recurrent, FusedRecurrent, RecurrentGradient,
+  // Weights stored in fewer bits
+  UnpackWeight, PackedMatMul,
   Count,
 };
 // clang-format on

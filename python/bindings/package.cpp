@@ -28,6 +28,12 @@ constexpr void (*kBinders[])(Package&) = {
     bindGraphTools,
     bindLayers,
     bindTraining,
+    bindOnnx,
+    bindAdaptation,
+    bindExport,
+    bindData,
+    bindTrainer,
+    bindText,
 };
 // clang-format on
 

@@ -57,5 +57,11 @@ void bindFiles(Package& package);
 void bindGraphTools(Package& package);
 void bindLayers(Package& package);
 void bindTraining(Package& package);
+void bindOnnx(Package& package);
+void bindAdaptation(Package& package);
+void bindExport(Package& package);
+void bindData(Package& package);
+void bindTrainer(Package& package);
+void bindText(Package& package);
 
 }  // namespace lz::python

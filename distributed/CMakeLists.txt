@@ -1,0 +1,1 @@
+# lazulite::mpi, apart from the other libraries so that only its users need MPI.
