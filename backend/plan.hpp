@@ -17,6 +17,8 @@ using PlanPtr = std::shared_ptr<const Plan>;
 struct PlanOptions {
   int threads = 1;
   bool optimize = true;
+  /// The most that a run may take beside its inputs.
+  size_t budgetBytes = SIZE_MAX;
 };
 
 /// Immutable, so any number of threads may run it at once.

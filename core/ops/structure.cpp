@@ -54,6 +54,7 @@ OpRows structureOps() {
       {Op::Placeholder, "placeholder", Internal},
       {Op::Pause, "pause", Internal},
       {Op::Fused, "fused", Internal},
+      {Op::Chunked, "chunked", Internal},
       {.op = Op::Call, .name = "call", .opClass = Internal, .effects = callEffects},
       {Op::StopGradient, "stopGradient", View, 1, 1, sameAsInput},
       {Op::Grad, "grad", Staged, 3, kAnyCount, gradTypes},

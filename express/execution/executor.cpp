@@ -9,7 +9,10 @@
 namespace lz {
 
 Executor::State::State(const ExecutorOptions& options)
-    : precision(options.precision), planCacheBytes(options.planCacheBytes), optimize(options.optimize) {}
+    : precision(options.precision),
+      memoryBudget(options.memoryBudget),
+      planCacheBytes(options.planCacheBytes),
+      optimize(options.optimize) {}
 
 CachedPlanPtr Executor::State::planFor(const Digest& structure, int threadCount,
                                        FunctionRef<Program(CachedPlan&)> describe) {
@@ -85,6 +88,10 @@ void Executor::setThreads(int threads) {
 Precision Executor::precision() const { return state_->precision; }
 
 void Executor::setPrecision(Precision precision) { state_->precision = precision; }
+
+size_t Executor::memoryBudget() const { return state_->memoryBudget; }
+
+void Executor::setMemoryBudget(size_t megabytes) { state_->memoryBudget = megabytes; }
 
 ExecutorStatistics Executor::statistics() const {
   const Lock lock(LockRank::Plans);

@@ -41,6 +41,7 @@ struct Executor::State {
 
   std::atomic<int> threads = 1;
   std::atomic<Precision> precision;
+  std::atomic<size_t> memoryBudget;
   const size_t planCacheBytes;
   const bool optimize;
 

@@ -17,6 +17,9 @@ struct ExecutorOptions {
   size_t planCacheBytes = size_t{64} << 20;
   /// Off, every op is its own kernel: the plan that fused plans are checked against.
   bool optimize = true;
+  /// The megabytes (of 2^20 bytes) that the whole process may hold while a training step runs, or 0 for no
+  /// limit. A step recomputes activations to stay under it, or throws before it starts with what it needs.
+  size_t memoryBudget = 0;
 };
 
 struct ExecutorStatistics {
@@ -46,6 +49,8 @@ class Executor {
   void setThreads(int threads);
   Precision precision() const;
   void setPrecision(Precision precision);
+  size_t memoryBudget() const;
+  void setMemoryBudget(size_t megabytes);
   ExecutorStatistics statistics() const;
   /// Drops the cached plans and returns idle memory to the system.
   void clearCache();
