@@ -24,12 +24,12 @@ FileContents FileContents::map(const std::filesystem::path& path) {
   if (S_ISDIR(status.st_mode)) fail<FileError>("it is a folder, not a file");
   if (!S_ISREG(status.st_mode)) fail<FileError>("it is not a regular file");
   const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
+  if (size == 0) return {.path = path};
 
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start == MAP_FAILED) failWithSystemError();
   return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapping) { ::munmap(mapping, size); })};
+          std::shared_ptr<void>(start, [size](void* mapping) { ::munmap(mapping, size); }), path};
 }
 
 FileContents FileContents::copyOf(std::span<const std::byte> bytes) {

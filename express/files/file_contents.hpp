@@ -14,6 +14,8 @@ struct FileContents {
   std::span<const std::byte> bytes;
   /// Keeps `bytes` alive.
   std::shared_ptr<const void> owner;
+  /// Empty for bytes in memory. A format that spans several files finds the others beside it.
+  std::filesystem::path path = {};
 
   /// Throws a `FileError` with the cause alone; the caller adds the path.
   static FileContents map(const std::filesystem::path& path);

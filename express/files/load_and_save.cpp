@@ -8,29 +8,49 @@ namespace {
 
 std::string knownExtensions() {
   std::string text;
-  for (const ModelFormat& format : modelFormats())
-    text += message(text.empty() ? "" : ", ", format.extension);
+  for (const ModelFormat& format : modelFormats()) {
+    if (!format.extension.empty()) text += message(text.empty() ? "" : ", ", format.extension);
+  }
   return text;
 }
 
-const ModelFormat& formatOfContents(std::span<const std::byte> bytes) {
-  if (bytes.empty()) fail<FileError>("it is empty");
+/// Null if this library has none.
+const ModelFormat* folderFormat() {
   for (const ModelFormat& format : modelFormats()) {
-    if (format.recognizes(bytes)) return format;
+    if (format.readFolder) return &format;
+  }
+  return nullptr;
+}
+
+bool isFolder(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+Model readContents(const FileContents& file) {
+  if (file.bytes.empty()) fail<FileError>("it is empty");
+  for (const ModelFormat& format : modelFormats()) {
+    if (format.recognizes && format.recognizes(file.bytes)) return format.read(file);
   }
   fail<FileError>("it is in none of the formats that this library reads (", knownExtensions(),
                   "), or its start is damaged");
 }
 
-const ModelFormat& formatOfPath(const std::filesystem::path& path) {
+Model readPath(const std::filesystem::path& path) {
+  if (folderFormat() && isFolder(path)) return folderFormat()->readFolder(path);
+  return readContents(FileContents::map(path));
+}
+
+const ModelFormat& formatToWrite(const std::filesystem::path& path) {
   for (const ModelFormat& format : modelFormats()) {
     if (path.extension() == format.extension) return format;
   }
-  fail<FileError>("the extension picks the format, and must be one of ", knownExtensions());
+  if (folderFormat() && isFolder(path)) return *folderFormat();
+  fail<FileError>("the extension picks the format, and must be one of ", knownExtensions(),
+                  folderFormat() ? "; for a Hugging Face folder, end the path with a slash" : "");
 }
 
-std::shared_ptr<PipelineModule> loadContents(const FileContents& file, const LoadOptions& options) {
-  Model model = formatOfContents(file.bytes).read(file);
+std::shared_ptr<PipelineModule> moduleOf(Model model, const LoadOptions& options) {
   if (!options.inputs.empty() || !options.outputs.empty()) {
     model = cutModel(model, options.inputs, options.outputs);
   }
@@ -41,9 +61,16 @@ std::shared_ptr<PipelineModule> loadContents(const FileContents& file, const Loa
 
 }  // namespace
 
+Model modelToSave(Module& module, const SaveOptions& options) {
+  Model model = modelOf(module, options.inputs);
+  renameOutputs(model, options.outputNames);
+  for (const auto& [key, value] : options.metadata) model.metadata[key] = value;
+  return model;
+}
+
 std::shared_ptr<PipelineModule> Module::load(const std::filesystem::path& path, const LoadOptions& options) {
   try {
-    return loadContents(FileContents::map(path), options);
+    return moduleOf(readPath(path), options);
   } catch (const Error&) {
     rethrowWithContext(message("cannot load \"", path.string(), "\": "));
   }
@@ -51,7 +78,7 @@ std::shared_ptr<PipelineModule> Module::load(const std::filesystem::path& path, 
 
 std::shared_ptr<PipelineModule> Module::load(std::span<const std::byte> bytes, const LoadOptions& options) {
   try {
-    return loadContents(FileContents::copyOf(bytes), options);
+    return moduleOf(readContents(FileContents::copyOf(bytes)), options);
   } catch (const Error&) {
     rethrowWithContext("cannot load the model in memory: ");
   }
@@ -59,8 +86,12 @@ std::shared_ptr<PipelineModule> Module::load(std::span<const std::byte> bytes, c
 
 void save(Module& module, const std::filesystem::path& path, const SaveOptions& options) {
   try {
-    const ModelFormat& format = formatOfPath(path);
-    writeAtomically(path, [&](const ByteSink& sink) { format.write(module, options, sink); });
+    const ModelFormat& format = formatToWrite(path);
+    if (format.writeFiles) {
+      format.writeFiles(module, options, path);
+    } else {
+      writeAtomically(path, [&](const ByteSink& sink) { format.write(module, options, sink); });
+    }
   } catch (const Error&) {
     rethrowWithContext(message("cannot save \"", path.string(), "\": "));
   }

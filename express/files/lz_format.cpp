@@ -16,10 +16,7 @@ bool startsWithMagic(std::span<const std::byte> bytes) {
 }
 
 void writeModule(Module& module, const SaveOptions& options, const ByteSink& sink) {
-  Model model = modelOf(module, options.inputs);
-  renameOutputs(model, options.outputNames);
-  for (const auto& [key, value] : options.metadata) model.metadata[key] = value;
-  writeLz(model, sink);
+  writeLz(modelToSave(module, options), sink);
 }
 
 }  // namespace

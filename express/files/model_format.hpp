@@ -19,7 +19,14 @@ struct ModelFormat {
   bool (*recognizes)(std::span<const std::byte> bytes) = nullptr;
   Model (*read)(const FileContents& file) = nullptr;
   void (*write)(Module& module, const SaveOptions& options, const ByteSink& sink) = nullptr;
+  /// In place of `write`, for a format that may write more than one file.
+  void (*writeFiles)(Module& module, const SaveOptions& options, const std::filesystem::path& path) = nullptr;
+  /// In place of `recognizes` and `read`, for the format that is a folder. It has no extension.
+  Model (*readFolder)(const std::filesystem::path& folder) = nullptr;
 };
+
+/// The model that a format with graphs stores.
+Model modelToSave(Module& module, const SaveOptions& options);
 
 /// Each library defines this with the formats that it contains.
 std::span<const ModelFormat> modelFormats();
