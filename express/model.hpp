@@ -19,6 +19,8 @@ struct ModelSlot {
   std::vector<std::string> aliases = {};
   /// Whether it is part of the module's `stateDict`.
   bool persistent = true;
+  /// The nodes that used it in its source file, and the paths that they suggest. Name patterns match these.
+  std::vector<std::string> nodeNames = {};
 };
 
 struct ModelGraph {
@@ -40,6 +42,8 @@ struct Model {
   /// Only where training is more than `withMode` of the eval graph.
   std::optional<ModelGraph> training;
   std::map<std::string, std::string> metadata;
+  /// For a model that was exported with a batch of 1 and can take no other: the node that stands in the way.
+  std::string batchObstacle = {};
 };
 
 /// `Program::append` for a recorded program, in which attributes may come from operands.

@@ -2,6 +2,7 @@
 #include "lazulite/pipeline_module.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/message.hpp"
 #include "express/apply.hpp"
@@ -58,24 +59,42 @@ struct PipelineModule::Graphs {
   explicit Graphs(Model& model)
       : inputs(declare(model.inputNames, model.eval.program, model.eval.program.inputs)),
         outputs(declare(model.outputNames, model.eval.program, model.eval.program.outputs)),
-        metadata(std::move(model.metadata)),
+        batchObstacle(std::move(model.batchObstacle)),
         hasTrainingGraph(model.training.has_value()),
         training(model.training ? Callable(std::move(model.training->program), model.training->slots)
                                 : Callable(withMode(model.eval.program, true), model.eval.slots)),
-        eval(std::move(model.eval.program), model.eval.slots) {}
+        eval(std::move(model.eval.program), model.eval.slots) {
+    for (const ModelSlot& slot : model.slots) {
+      names.push_back(slot.name);
+      names.insert(names.end(), slot.aliases.begin(), slot.aliases.end());
+      if (!slot.nodeNames.empty()) nodeNames.emplace(slot.name, slot.nodeNames);
+    }
+  }
 
   Declarations inputs;
   Declarations outputs;
-  std::map<std::string, std::string> metadata;
+  std::string batchObstacle;
+  /// Those of the slots.
+  std::vector<std::string> names;
+  std::map<std::string, std::vector<std::string>> nodeNames;
   bool hasTrainingGraph;
   Callable training;
   Callable eval;
 };
 
-PipelineModule::PipelineModule(Model model)
-    : Module("PipelineModule"), graphs_(std::make_shared<Graphs>(model)) {
-  setName(model.name);
+PipelineModule::PipelineModule(Model model) : Module("PipelineModule") {
   setIsTraining(false);
+  setModel(std::move(model));
+}
+
+void PipelineModule::setModel(Model model) {
+  const std::shared_ptr<const Graphs> old = std::exchange(graphs_, std::make_shared<Graphs>(model));
+  slots_.clear();
+  if (old) {
+    for (const std::string& name : old->names) unregister(name);
+  }
+  metadata_ = std::move(model.metadata);
+  setName(model.name);
   const auto add = [&](const std::string& name, const ModelSlot& slot) {
     slots_.emplace_back(slot.value.kind() == Kind::Parameter ? addParameter(name, slot.value)
                                                              : addBuffer(name, slot.value, slot.persistent));
@@ -100,7 +119,9 @@ void PipelineModule::requireDeclaredTypes(const VARPS& inputs) const {
     if (expected.accepts(given)) continue;
     const std::string text = message("the input \"", name, "\" is ", given, expectation(declared));
     if (given.dtype != expected.dtype) throw TypeError(text);
-    throw ShapeError(text);
+    const bool isOtherBatch = given.rank() > 0 && given.rank() == expected.rank() && given.shape[0] != 1;
+    if (!isOtherBatch || expected.shape[0] != 1 || graphs_->batchObstacle.empty()) throw ShapeError(text);
+    fail<ShapeError>(text, ". It takes only a batch of 1, because ", graphs_->batchObstacle);
   }
 }
 
@@ -139,11 +160,16 @@ std::vector<std::string> PipelineModule::tensorNames() const {
   return names;
 }
 
+std::vector<std::string> PipelineModule::nodeNamesOf(const std::string& path) const {
+  const auto found = graphs_->nodeNames.find(path);
+  return found == graphs_->nodeNames.end() ? std::vector<std::string>() : found->second;
+}
+
 ModuleInfo PipelineModule::info() const {
   ModuleInfo info = Module::info();
   info.inputs = graphs_->inputs;
   info.outputs = graphs_->outputs;
-  info.metadata = graphs_->metadata;
+  info.metadata = metadata_;
   return info;
 }
 
@@ -152,7 +178,8 @@ Model PipelineModule::model() const {
               .inputNames = inputNames(),
               .outputNames = outputNames(),
               .slots = slotsOf(*this),
-              .metadata = graphs_->metadata};
+              .metadata = metadata_,
+              .batchObstacle = graphs_->batchObstacle};
   VARPS inputs;
   for (const auto& [name, type] : graphs_->inputs) inputs.push_back(input(type.shape, type.dtype, name));
 

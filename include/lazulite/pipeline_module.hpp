@@ -31,6 +31,14 @@ class PipelineModule final : public Module {
 
   /// The graphs over the present parameters and buffers: what a format's writer stores.
   Model model() const;
+  /// Becomes `model`, with its parameters and buffers, and keeps its mode. No call may be under way.
+  void setModel(Model model);
+
+  /// Text that is saved with the model, such as class names.
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
+  void setMetadata(const std::string& key, std::string value) { metadata_[key] = std::move(value); }
+  /// What name patterns may call the parameter or buffer at `path` besides: see `ParameterNames`.
+  std::vector<std::string> nodeNamesOf(const std::string& path) const;
 
  private:
   struct Graphs;
@@ -39,6 +47,7 @@ class PipelineModule final : public Module {
 
   std::shared_ptr<const Graphs> graphs_;
   std::vector<Weight> slots_;
+  std::map<std::string, std::string> metadata_;
 };
 
 /// Records what `module` does in eval and in training mode. The result shares its parameters and buffers.
