@@ -27,6 +27,7 @@ dependencies:
   - cli11
   - libjpeg-turbo
   - libpng
+  - libexif
   - icu
   - openmpi
   # Python package
