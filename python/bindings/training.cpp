@@ -178,7 +178,7 @@ class CountedSamples : public Dataset {
   int64_t count_;
 };
 
-void bindData(Package& package) {
+void bindLoaders(Package& package) {
   using Epoch = DataLoader::Epoch;
   py::class_<TensorDataset>(package.data, "_Tensors")
       .def(py::init<std::vector<Tensor>>(), "fields"_a)
@@ -284,7 +284,7 @@ void bindTransformers(Package& package) {
 void bindTraining(Package& package) {
   bindOptimizer(package);
   bindSchedules(package);
-  bindData(package);
+  bindLoaders(package);
   bindConvnets(package);
   bindTransformers(package);
 }
