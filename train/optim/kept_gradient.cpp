@@ -90,12 +90,16 @@ bool addGradients(const VARP& loss, const VARPS& parameters,
   return !reached.empty();
 }
 
-std::pair<VARP, VARP> clippingFactor(const VARPS& gradients, const VARP& maxNorm, double p) {
+VARP jointNorm(const VARPS& gradients, double p) {
   VARPS norms;
   for (const VARP& gradient : gradients) {
     norms.push_back(vectorNorm(cast(gradient, promote(gradient.dtype(), DType::Float32)), p));
   }
-  const VARP norm = vectorNorm(stack(norms), p);
+  return vectorNorm(stack(norms), p);
+}
+
+std::pair<VARP, VARP> clippingFactor(const VARPS& gradients, const VARP& maxNorm, double p) {
+  const VARP norm = jointNorm(gradients, p);
   return {minimum(cast(maxNorm, norm.dtype()) / (norm + 1e-6), 1), norm};
 }
 

@@ -41,6 +41,8 @@ struct KeptGradient {
   bool seenByUser = false;
 };
 
+/// The `p`-norm of all their elements together.
+VARP jointNorm(const VARPS& gradients, double p);
 /// The factor that brings the joint `p`-norm of `gradients` down to `maxNorm`, and that norm.
 std::pair<VARP, VARP> clippingFactor(const VARPS& gradients, const VARP& maxNorm, double p);
 

@@ -31,8 +31,9 @@ class Optimizer::Step {
  public:
   explicit Step(const Optimizer& optimizer) : optimizer_(optimizer) {
     const Clipping& clipping = optimizer.clipping_;
-    request_.rule =
-        typeid(optimizer).hash_code() << 3 | 4 | (clipping.maxNorm ? 2 : 0) | (clipping.maxValue ? 1 : 0);
+    if (optimizer.guardsGradients_) gradientsFinite_ = buffer(Tensor::scalar(true, DType::Bool));
+    request_.rule = typeid(optimizer).hash_code() << 4 | 8 | (gradientsFinite_ ? 4 : 0) |
+                    (clipping.maxNorm ? 2 : 0) | (clipping.maxValue ? 1 : 0);
     request_.update = [this](std::vector<TargetUpdate>& updates) { build(updates); };
     request_.targets.reserve(optimizer.members_.size());
     roles_.reserve(optimizer.members_.size());
@@ -45,6 +46,7 @@ class Optimizer::Step {
     if (member) {
       optimizer_.prepareState(*member, variants_[member->group]);
       target.state = member->state;
+      if (gradientsFinite_) target.state.push_back(gradientsFinite_);
       target.operands = operandsFor(*member);
       target.variant = variants_[member->group] << 1 | 1;
       target.always = kept.present;
@@ -58,12 +60,14 @@ class Optimizer::Step {
   bool run(const VARP& loss) {
     if (request_.targets.empty()) return false;
     const std::vector<size_t> reached = runStep(loss, request_);
+    const bool updated = !gradientsFinite_ || gradientsFinite_.item<bool>();
     for (const size_t index : reached) {
       const Role& role = roles_[index];
-      if (role.member) ++role.member->steps;
+      if (role.member && updated) ++role.member->steps;
       role.kept->present |= role.keepsGradient;
       role.kept->used = role.member != nullptr;
     }
+    if (!updated) fail<NonFiniteLoss>("step: the gradients are not finite; nothing was updated");
     return !reached.empty();
   }
 
@@ -111,8 +115,18 @@ class Optimizer::Step {
       target.gradient = cast(target.gradient, role.member->computeType());
       updated.push_back(&target);
     }
-    if (!updated.empty()) clipGradients(updated);
-    for (TargetUpdate* target : updated) applyRule(*target, *roles_[target->index].member);
+    if (updated.empty()) return;
+    const VARP finite = gradientsFinite_ ? noteWhetherFinite(updated) : VARP();
+    clipGradients(updated);
+    for (TargetUpdate* target : updated) applyRule(*target, *roles_[target->index].member, finite);
+  }
+
+  /// Every target carries the flag, since any of them may be the only one that the loss reaches.
+  VARP noteWhetherFinite(const std::vector<TargetUpdate*>& targets) const {
+    VARPS gradients;
+    for (const TargetUpdate* target : targets) gradients.push_back(target->gradient);
+    return targets[0]->state[roles_[targets[0]->index].member->state.size()] =
+               isFinite(jointNorm(gradients, 2));
   }
 
   void clipGradients(const std::vector<TargetUpdate*>& targets) const {
@@ -133,7 +147,8 @@ class Optimizer::Step {
     }
   }
 
-  void applyRule(TargetUpdate& target, const Member& member) const {
+  /// Where `finite` is given and false, everything keeps its value.
+  void applyRule(TargetUpdate& target, const Member& member, const VARP& finite) const {
     const OptimizerSettings& settings = optimizer_.groups_[member.group];
     const auto maximize = settings.find("maximize");
     Update next{cast(target.parameter, member.computeType()),
@@ -141,12 +156,17 @@ class Optimizer::Step {
                 {target.state.begin(), target.state.begin() + std::ssize(member.state)},
                 target.operands};
     optimizer_.update(settings, next);
-    target.parameter = cast(next.parameter, target.parameter.dtype());
-    std::ranges::copy(next.state, target.state.begin());
+    const auto assign = [&](VARP& old, const VARP& value) {
+      old = finite ? where(finite, value, old) : value;
+    };
+    assign(target.parameter, cast(next.parameter, target.parameter.dtype()));
+    for (size_t i = 0; i < next.state.size(); ++i) assign(target.state[i], next.state[i]);
   }
 
   const Optimizer& optimizer_;
   StepRequest request_;
+  /// Empty unless the gradients are guarded.
+  VARP gradientsFinite_;
   std::vector<Role> roles_;
   std::vector<uint64_t> variants_;
   std::vector<Cohort> cohorts_;

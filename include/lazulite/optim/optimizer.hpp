@@ -41,6 +41,11 @@ class Optimizer {
 
   const Clipping& clipping() const { return clipping_; }
   void setClipping(const Clipping& clipping);
+  /// With the guard on, a step whose gradients' norm is not finite throws `NonFiniteLoss` and leaves the
+  /// parameters and the optimizer as they were; its forward pass has moved any running statistics. All
+  /// gradients are then in memory at once, as when their norm is clipped.
+  void setGradientGuard(bool on) { guardsGradients_ = on; }
+  bool guardsGradients() const { return guardsGradients_; }
 
   /// Adds a group whose settings are the optimizer's, but for `overrides`, and returns its index.
   size_t addGroup(const VARPS& parameters, const OptimizerSettings& overrides = {});
@@ -96,6 +101,7 @@ class Optimizer {
   std::vector<std::unique_ptr<Member>> members_;
   Clipping clipping_;
   bool accumulating_ = false;
+  bool guardsGradients_ = false;
 };
 
 }  // namespace lz
