@@ -3,6 +3,7 @@
 
 #include "core/message.hpp"
 #include "lazulite/data.hpp"
+#include "train/data/sample_indices.hpp"
 
 namespace lz {
 
@@ -17,9 +18,7 @@ TensorDataset::TensorDataset(std::vector<Tensor> fields) : fields_(std::move(fie
 }
 
 VARPS TensorDataset::batch(std::span<const int64_t> indices) const {
-  for (const int64_t index : indices) {
-    if (index < 0 || index >= size()) fail<IndexError>("TensorDataset: no sample ", index, " among ", size());
-  }
+  requireSamples("TensorDataset", indices, size());
   VARPS batch;
   for (const Tensor& field : fields_) {
     Shape shape = field.shape();
