@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
+#include "core/ops/fused_attention.hpp"
 #include "core/ops/network.hpp"
 #include "core/shape_math.hpp"
 
@@ -55,12 +56,16 @@ Type attendedType(const Signature& in, const Type* mask) {
   return {in[0].dtype, std::move(shape)};
 }
 
-// (query, key, value, [mask])
-Types attentionTypes(const Signature& in) {
-  const double dropout = in.attributes.real("dropout");
+void checkDropout(const Attributes& attributes) {
+  const double dropout = attributes.real("dropout");
   if (std::isnan(dropout) || dropout < 0 || dropout > 1) {
     fail("the dropout probability must lie between 0 and 1, but is ", dropout);
   }
+}
+
+// (query, key, value, [mask])
+Types attentionTypes(const Signature& in) {
+  checkDropout(in.attributes);
   return {attendedType(in, in.size() > 3 ? &in[3] : nullptr)};
 }
 
@@ -72,6 +77,11 @@ bool dropsWeights(const Attributes& attributes) {
 Type fusedType(const Signature& in, const Type* mask) {
   Type result = attendedType(in, mask);
   in.attributes.real("scale");
+  if (in.attributes.flag("training")) checkDropout(in.attributes);
+  for (const char* name :
+       {FusedAttention::kHeadsInside, FusedAttention::kFirstQuery, FusedAttention::kAllQueries}) {
+    if (in.attributes.has(name)) fail("only a plan may have the attribute \"", name, "\"");
+  }
   requireType(in[0], {DType::Float32, in[0].shape}, "the query");
   Shape shared = leadingAxes(result);
   if (!shared.empty() && in[1].rank() > 2) shared.back() = in[1].shape.end()[-3];
@@ -118,8 +128,15 @@ Types rotaryTypes(const Signature& in) {
 OpRows attentionOps() {
   return {
       {Op::Attention, "attention", OpClass::Composite, 3, 4, attentionTypes, {}, dropsWeights},
-      {Op::FusedAttention, "fused_attention", OpClass::Kernel, 3, 4, fusedAttentionTypes},
-      {Op::AttentionGradient, "attention_gradient", OpClass::Kernel, 4, 5, attentionGradientTypes},
+      {Op::FusedAttention, "fused_attention", OpClass::Kernel, 3, 4, fusedAttentionTypes, {}, dropsWeights},
+      {Op::AttentionGradient,
+       "attention_gradient",
+       OpClass::Kernel,
+       4,
+       5,
+       attentionGradientTypes,
+       {},
+       dropsWeights},
       {Op::Rotary, "rotary", OpClass::Composite, 3, 3, rotaryTypes},
   };
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/ops/fused_attention.hpp"
 #include "core/ops/reduction.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewrite.hpp"
@@ -196,6 +197,8 @@ class Propagator {
       reduction(instruction);
     } else if (info.layout.anyAxisOrder) {
       alongAxes(instruction);
+    } else if (instruction.op == Op::FusedAttention || instruction.op == Op::AttentionGradient) {
+      attention(instruction);
     } else {
       fixedOrder(instruction, info.layout);
     }
@@ -275,14 +278,37 @@ class Propagator {
     }
   }
 
+  /// Its kernels read and write heads where a linear layer has them, so splitting and joining heads is free.
+  void attention(Instruction& instruction) {
+    const FusedAttention form(instruction.op, instruction.attributes, instruction.inputs.size());
+    std::vector<Ints> orders;
+    int64_t headsInside = 0;
+    for (int i = 0; i < std::ssize(instruction.inputs); ++i) {
+      ValueId& input = instruction.inputs[i];
+      Ints& order = orders.emplace_back(allAxes(rankOf(input)));
+      if (i < form.mask && order.size() > 2 && swapIfLiesSo(input, order, order.size() - 3))
+        headsInside |= int64_t{1} << i;
+      input = inOrder(input, order);
+    }
+    for (size_t i = 0; i < instruction.outputs.size(); ++i) {
+      define(instruction.outputs[i], shapeOf(instruction.outputs[i]), orders[i]);
+    }
+    instruction.attributes = instruction.attributes.with({FusedAttention::kHeadsInside, headsInside});
+  }
+
+  /// Swaps `axis` and the next in `order`, if that spares a transposition.
+  bool swapIfLiesSo(ValueId id, Ints& order, size_t axis) {
+    if (find(id, order) != nullptr) return false;
+    std::swap(order[axis], order[axis + 1]);
+    if (find(id, order) != nullptr) return true;
+    std::swap(order[axis], order[axis + 1]);
+    return false;
+  }
+
   void absorbTransposition(Instruction& matmul, size_t operand, Ints& order) {
-    Ints swapped = order;
-    std::swap(swapped[order.size() - 2], swapped.back());
-    if (find(matmul.inputs[operand], order) != nullptr || find(matmul.inputs[operand], swapped) == nullptr)
-      return;
+    if (!swapIfLiesSo(matmul.inputs[operand], order, order.size() - 2)) return;
     const std::string_view flag = operand == 0 ? "transpose_a" : "transpose_b";
     matmul.attributes = matmul.attributes.with({flag, !matmul.attributes.flag(flag)});
-    order = swapped;
   }
 
   Program& program_;

@@ -1,9 +1,10 @@
-// Attention: one kernel each way in float32 without dropout, and otherwise matmuls around a softmax.
+// Attention: one kernel each way in float32, and otherwise matmuls around a softmax.
 #include "lazulite/ops/attention.hpp"
 
 #include <cmath>
 #include <limits>
 
+#include "core/ops/fused_attention.hpp"
 #include "core/shape_math.hpp"
 #include "express/ops/network.hpp"
 #include "lazulite/grad.hpp"
@@ -37,6 +38,9 @@ struct Attention {
   VARP mask;
   double scale;
   bool causal;
+  double dropout = 0;
+  /// Empty without dropout.
+  VARP randomKey = {};
 
   // Each key head's query heads as one matrix.
   VARP grouped(const VARP& x) const {
@@ -65,21 +69,30 @@ struct Attention {
     return powers / where(blind, 1, sum(powers, {-1}, true));
   }
 
-  VARP mix(const VARP& weights) const { return ungrouped(matmul(grouped(weights), value)); }
+  VARP dropped(const VARP& x) const {
+    if (!randomKey) return x;
+    return applyWithKey(Op::Dropout, {x}, {{"p", dropout}, {"training", true}, {"mask_rank", x.rank()}},
+                        randomKey)[0];
+  }
+
+  VARP result() const { return ungrouped(matmul(grouped(dropped(weights())), value)); }
 
   VARP scoreGradient(const VARP& weights, const VARP& dy) const {
-    const VARP dWeights = ungrouped(matmul(grouped(dy), transpose(value)));
+    const VARP dWeights = dropped(ungrouped(matmul(grouped(dy), transpose(value))));
     return weights * (dWeights - sum(weights * dWeights, {-1}, true));
   }
 };
 
-Attention fusedOperands(const VARPS& inputs, size_t maskIndex, const Attributes& attributes) {
+Attention fusedOperands(Op op, const VARPS& inputs, const Attributes& attributes) {
+  const FusedAttention form(op, attributes, inputs.size());
   return {inputs[0],
           inputs[1],
           inputs[2],
-          inputs.size() > maskIndex ? inputs[maskIndex] : VARP(),
+          form.hasMask ? inputs[form.mask] : VARP(),
           attributes.real("scale"),
-          attributes.flag("causal")};
+          attributes.flag("causal"),
+          form.drops ? attributes.real("dropout") : 0,
+          form.drops ? inputs.back() : VARP()};
 }
 
 Attention withoutBroadcasts(const VARPS& inputs, bool hasMask, const Attributes& attributes) {
@@ -106,41 +119,40 @@ Attention withoutBroadcasts(const VARPS& inputs, bool hasMask, const Attributes&
 
 VARPS decomposeAttention(const VARPS& inputs, const Attributes& attributes) {
   const bool drops = isRandom(Op::Attention, attributes);
-  const Attention a = withoutBroadcasts(inputs, inputs.size() > (drops ? 4 : 3), attributes);
+  Attention a = withoutBroadcasts(inputs, inputs.size() > (drops ? 4 : 3), attributes);
   if (drops) {
-    const Attributes dropout{
-        {"p", attributes.real("dropout")}, {"training", true}, {"mask_rank", a.query.rank()}};
-    return {a.mix(applyWithKey(Op::Dropout, {a.weights()}, dropout, inputs.back())[0])};
+    a.dropout = attributes.real("dropout");
+    a.randomKey = inputs.back();
   }
-  if (a.query.dtype() != DType::Float32 || a.query.count() == 0 || a.value.count() == 0)
-    return {a.mix(a.weights())};
+  if (a.query.dtype() != DType::Float32 || a.query.count() == 0 || a.value.count() == 0) return {a.result()};
   VARPS operands = {a.query, a.key, a.value};
   if (a.mask) operands.push_back(a.mask);
-  return {apply(Op::FusedAttention, operands, {{"scale", a.scale}, {"causal", a.causal}})};
+  const Attributes fused{
+      {"scale", a.scale}, {"causal", a.causal}, {"dropout", a.dropout}, {"training", drops}};
+  return applyWithKey(Op::FusedAttention, operands, fused, a.randomKey);
 }
 
 VARPS decomposeFused(const VARPS& inputs, const Attributes& attributes) {
-  const Attention a = fusedOperands(inputs, 3, attributes);
-  return {a.mix(a.weights())};
+  return {fusedOperands(Op::FusedAttention, inputs, attributes).result()};
 }
 
 Gradients fusedGradient(const Expr& node, const VARP& dy) {
-  VARPS operands = node.inputs();
-  const Attention a = fusedOperands(operands, 3, node.attributes());
-  operands.insert(operands.begin() + 3, dy);
-  Gradients gradients = applyAll(Op::AttentionGradient, operands, node.attributes());
+  const Attention a = fusedOperands(Op::FusedAttention, node.inputs(), node.attributes());
+  VARPS operands = {a.query, a.key, a.value, dy};
+  if (a.mask) operands.push_back(a.mask);
+  Gradients gradients = applyWithKey(Op::AttentionGradient, operands, node.attributes(), a.randomKey);
   // Few masks are trained, so the kernel leaves this one out.
   if (a.mask) gradients.push_back(a.scoreGradient(a.weights(), dy));
   return gradients;
 }
 
 VARPS decomposeAttentionGradient(const VARPS& inputs, const Attributes& attributes) {
-  const Attention a = fusedOperands(inputs, 4, attributes);
+  const Attention a = fusedOperands(Op::AttentionGradient, inputs, attributes);
   const VARP& dy = inputs[3];
   const VARP weights = a.weights();
   const VARP dScores = a.grouped(a.scoreGradient(weights, dy) * a.scale);
   return {a.ungrouped(matmul(dScores, a.key)), matmul(transpose(dScores), a.grouped(a.query)),
-          matmul(transpose(a.grouped(weights)), a.grouped(dy))};
+          matmul(transpose(a.grouped(a.dropped(weights))), a.grouped(dy))};
 }
 
 }  // namespace
