@@ -22,6 +22,9 @@ using Evaluator = std::function<std::vector<Tensor>(Program)>;
 /// Replaces small values that depend on constants alone by constants.
 Program foldConstants(Program program, const Evaluator& evaluate);
 
+/// Computes only the part of a value that slices read, and only the part of a gradient that is not zero.
+Program narrowToSlices(Program program);
+
 /// Moves stable per-channel scales that follow a convolution or matmul, such as a batch norm in eval mode,
 /// into its stable weight.
 Program foldChannelScales(Program program);

@@ -81,7 +81,7 @@ class RandomGraph {
     const VARP other = partner(x);
     const Ints axes = someAxes(x);
     const int64_t axis = axisOf(x);
-    switch (below(16)) {
+    switch (below(19)) {
       case 0:
         return x + other;
       case 1:
@@ -112,6 +112,11 @@ class RandomGraph {
         return slice(x, axis, 0, {}, 2);
       case 14:
         return cast(sin(cast(x, DType::Float64)), DType::Float32);
+      case 15:
+      case 16:
+        return slice(x, axis, x.size(axis) / 3, x.size(axis) - x.size(axis) / 2);
+      case 17:
+        return x.rank() > 1 ? select(x, axis, -1) : x;
       default:
         return x.rank() > std::ssize(axes) ? logSumExp(x, axes) : x;
     }

@@ -1,0 +1,145 @@
+// What plans do for transformers: attention's kernels, and computing only the positions that are read.
+#include <gmock/gmock.h>
+#include <cmath>
+#include <random>
+
+#include "lazulite/lazulite.hpp"
+
+namespace lz {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Not;
+
+using Graph = std::function<VARPS()>;
+
+VARP weight(const Shape& shape) { return parameter(randomNormal(shape).read()); }
+
+/// The result and the gradients of a sum that weighs each of its elements differently.
+VARPS withGradients(const VARP& y, const VARPS& xs) {
+  VARPS results = grad(sum(y * reshape(sin(cast(arange(y.count()), y.dtype())), y.shape())), xs);
+  results.push_back(y);
+  return results;
+}
+
+std::vector<Tensor> resultsOn(const ExecutorOptions& options, const Graph& graph) {
+  const ExecutorScope scope(std::make_shared<Executor>(options));
+  manualSeed(1);
+  VARPS results = graph();
+  for (VARP& result : results) result = cast(result, DType::Float32);
+  return read(results);
+}
+
+void expectClose(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    ASSERT_EQ(actual[i].shape(), expected[i].shape());
+    const std::span<const float> want = expected[i].values<float>();
+    const std::span<const float> got = actual[i].values<float>();
+    float largest = 1;
+    float error = 0;
+    for (size_t k = 0; k < want.size(); ++k) {
+      largest = std::max(largest, std::abs(want[k]));
+      error = std::isfinite(got[k]) ? std::max(error, std::abs(got[k] - want[k])) : INFINITY;
+    }
+    EXPECT_LE(error, 5e-5 * largest) << "result " << i;
+  }
+}
+
+// Float64 runs as matmuls around a softmax, and draws the same dropout mask.
+TEST(AttentionKernels, AgreeWithTheCompositionOnRandomProblems) {
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    const auto graphIn = [seed](DType dtype) {
+      return [=] {
+        std::mt19937 random(seed);
+        const auto oneOf = [&](const Ints& choices) { return choices[random() % choices.size()]; };
+        const int64_t batch = oneOf({1, 2});
+        const int64_t keyHeads = oneOf({1, 3});
+        const int64_t queries = oneOf({1, 5, 30, 101});
+        const int64_t keys = oneOf({1, 7, 32, 101, seed % 8 == 0 ? 420 : 50});
+        const int64_t size = oneOf({3, 16, 40});
+        VARPS xs;
+        const auto operand = [&](int64_t heads, int64_t positions, int64_t features) {
+          const bool inside = oneOf({0, 1}) == 1;
+          xs.push_back(weight(inside ? Shape{batch, positions, heads, features}
+                                     : Shape{batch, heads, positions, features}));
+          return cast(inside ? transpose(xs.back(), 1, 2) : xs.back(), dtype);
+        };
+        const VARP query = operand(keyHeads * oneOf({1, 1, 3}), queries, size);
+        const VARP key = operand(keyHeads, keys, size);
+        const VARP value = operand(keyHeads, keys, oneOf({size, 21}));
+        const VARPS masks = {{},
+                             randomNormal({queries, keys}),
+                             arange(keys) < randomIntegers({batch, 1, 1, 1}, 0, keys + 1),
+                             arange(keys) < randomIntegers({query.size(1), 1, 1}, 0, keys + 1)};
+        VARP y = attention(query, key, value,
+                           {.mask = masks[oneOf({0, 1, 2, 3})],
+                            .causal = oneOf({0, 1}) == 1,
+                            .dropout = 0.25 * static_cast<double>(oneOf({0, 1}))});
+        if (oneOf({0, 1}) == 1) y = slice(y, 2, queries / 3, queries - queries / 4);
+        if (oneOf({0, 1}) == 1) y = transpose(y, 1, 2);
+        return withGradients(y, oneOf({0, 0, 1}) == 1 ? VARPS{xs[oneOf({0, 1, 2})]} : xs);
+      };
+    };
+    expectClose(resultsOn({.threads = 1 + static_cast<int>(seed % 5)}, graphIn(DType::Float32)),
+                resultsOn({.threads = 1, .optimize = false}, graphIn(DType::Float64)));
+  }
+}
+
+/// Two blocks with dropout on 3 sequences of 11 tokens, of which `pick` keeps some.
+VARPS encoder(const std::function<VARP(const VARP&)>& pick) {
+  VARPS weights;
+  const auto next = [&](const Shape& shape) { return weights.emplace_back(weight(shape)); };
+  const auto dense = [&](const VARP& x, int64_t size) {
+    const VARP matrix = next({size, x.size(-1)});
+    return linear(x, matrix, next({size})) * 0.2;
+  };
+  VARP x = next({3, 11, 16});
+  for (int block = 0; block < 2; ++block) {
+    VARPS heads;
+    for (int i = 0; i < 3; ++i) heads.push_back(transpose(reshape(dense(x, 16), {3, 11, 2, 8}), 1, 2));
+    const VARP mixed = attention(heads[0], heads[1], heads[2], {.causal = true, .dropout = 0.1});
+    x = x + dropout(dense(reshape(transpose(mixed, 1, 2), {3, 11, 16}), 16), 0.1);
+    x = layerNorm(x, 1, next({16}), {});
+    x = x + dense(gelu(dense(x, 40)), 16);
+  }
+  return withGradients(pick(x), weights);
+}
+
+TEST(Slices, OfAnEncoderGiveWhatThePlainPlanGives) {
+  const std::vector<std::function<VARP(const VARP&)>> picks = {
+      [](const VARP& x) { return select(x, 1, 0); },
+      [](const VARP& x) { return select(x, 1, -1); },
+      [](const VARP& x) { return select(x, 0, 1); },
+      [](const VARP& x) { return slice(x, 1, 0, -1); },
+      [](const VARP& x) { return slice(x, 2, 3, 9); },
+      [](const VARP& x) { return select(slice(x, 1, 4, 9), 1, 2); },
+      [](const VARP& x) { return select(x, 1, 2) * select(x, 1, 7); },
+      [](const VARP& x) { return select(x, 1, 2) + mean(x, {1}); }};
+  for (size_t i = 0; i < picks.size(); ++i) {
+    SCOPED_TRACE(testing::Message() << "pick " << i);
+    const Graph graph = [&] { return encoder(picks[i]); };
+    expectClose(resultsOn({}, graph), resultsOn({.optimize = false}, graph));
+  }
+}
+
+TEST(Slices, TheLastBlockComputesOneTokenAndHeadsAreNeverTransposed) {
+  const VARPS results = encoder([](const VARP& x) { return select(x, 1, -1); });
+  const Profiler profiler(true);
+  read(results);
+  int64_t wholeFeedForwards = 0;
+  std::vector<std::string> kernels;
+  for (const ProfileRow& row : profiler.rows()) {
+    kernels.push_back(row.op);
+    const bool isWhole =
+        row.op.find("11, 40]") != std::string::npos || row.op.find("[33, 40]") != std::string::npos;
+    if (row.op.starts_with("matmul") && isWhole) wholeFeedForwards += row.calls;
+  }
+  EXPECT_EQ(wholeFeedForwards, 6);  // the first block's two layers, in three directions
+  EXPECT_THAT(kernels, Contains(HasSubstr("attention_gradient [3, 2, 1, 8]")));
+  EXPECT_THAT(kernels, Not(Contains(HasSubstr("permute"))));
+}
+
+}  // namespace
+}  // namespace lz
