@@ -44,7 +44,7 @@ PlanPtr compile(Program program, const PlanOptions& options) {
     program = foldConstants(std::move(program), [&](Program part) {
       return Run(compile(std::move(part), {options.threads, false})).runToPause();
     });
-    program = removeDeadCode(foldChannelScales(std::move(program)));
+    program = removeDeadCode(foldChannelScales(narrowToSlices(std::move(program))));
   }
   program = removeDeadCode(propagateLayouts(std::move(program)));
   if (options.optimize) program = hoistStableValues(std::move(program), hoisted);
