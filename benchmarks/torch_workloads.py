@@ -1,4 +1,4 @@
-"""The PyTorch twins of the models in workloads.hpp, with the same parameter names."""
+"""The PyTorch twins of the models in workloads.hpp, with the same parameter names, and the untuned models."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-TOKENS = 30000
+from cases import LARGE, SMALL, TOKENS
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,14 @@ def lstm(_: Variant) -> nn.Module:
 
 # torchvision and transformers are imported only where they are used, so that PyTorch's peak memory has no
 # more of them than its model needs.
-def from_torchvision(name: str) -> Workload:
+def from_torchvision(name: str, **fixed: float) -> Callable[[Variant], nn.Module]:
     def model(variant: Variant) -> nn.Module:
         import torchvision
 
         options = {} if variant.dropout or name.startswith("resnet") else {"dropout": 0.0}
-        return torchvision.models.get_model(name, num_classes=10, **options)
+        return torchvision.models.get_model(name, num_classes=10, **(options | fixed))
 
-    return Workload(model, (8 if name == "resnet50" else 16, 3, 224, 224), 10)
+    return model
 
 
 def minilm(variant: Variant) -> nn.Module:
@@ -140,15 +140,29 @@ def smollm_lora(variant: Variant) -> nn.Module:
     return Classifier(body, width, -1, 2)
 
 
-WORKLOADS = {
-    "mlp": Workload(mlp, (64, 784), 10),
-    "lenet": Workload(lenet, (64, 1, 28, 28), 10),
-    "lstm": Workload(lstm, (32, 50, 64), 10),
+def distilbert(_: Variant) -> nn.Module:
+    from transformers import DistilBertConfig, DistilBertModel
+
+    config = DistilBertConfig(dropout=0.0, attention_dropout=0.0)
+    return Classifier(DistilBertModel(config), config.dim, 0, 2)
+
+
+MODELS = {
+    **{model.__name__: model for model in (mlp, lenet, lstm, minilm, vit_small, smollm_lora)},
     **{
         name: from_torchvision(name)
         for name in ("mobilenet_v2", "mobilenet_v3_small", "resnet18", "resnet50")
     },
-    "minilm": Workload(minilm, (8, 128), 2, takes_tokens=True),
-    "vit_small": Workload(vit_small, (4, 3, 224, 224), 2),
-    "smollm_lora": Workload(smollm_lora, (2, 128), 2, takes_tokens=True),
+    # The untuned ones draw no random numbers, so that a loaded file's loss can be compared while it trains.
+    "efficientnet_b0": from_torchvision("efficientnet_b0", dropout=0.0, stochastic_depth_prob=0.0),
+    "regnet_y_400mf": from_torchvision("regnet_y_400mf"),
+    "shufflenet_v2_x1_0": from_torchvision("shufflenet_v2_x1_0"),
+    "squeezenet1_1": from_torchvision("squeezenet1_1", dropout=0.0),
+    "convnext_tiny": from_torchvision("convnext_tiny", stochastic_depth_prob=0.0),
+    "distilbert": distilbert,
+}
+
+WORKLOADS = {
+    name: Workload(MODELS[name], case.shape, case.classes, case.tokens)
+    for name, case in (SMALL | LARGE).items()
 }

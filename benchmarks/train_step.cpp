@@ -1,8 +1,14 @@
-// Times Lazulite's AdamW step on one workload: train.py's Lazulite side. Each line of input is a number of
-// seconds to keep stepping, and is answered by a line of JSON. By hand: echo 3 | train_step resnet18
+// Times Lazulite's AdamW step from C++: one side of train.py, whose commands sides.py describes. By hand, the
+// arguments load a case, and a line with just a number steps for that many seconds after a warm-up:
+//   echo 3 | train_step resnet18 [THREADS [BATCH]] [profile=shapes] [NAME=VALUE...]
+#include <hwy/targets.h>
+
 #include <chrono>
 #include <fstream>
+#include <iomanip>
 #include <iostream>
+#include <numeric>
+#include <sstream>
 
 #include "workloads.hpp"
 
@@ -12,74 +18,212 @@ namespace {
 constexpr int kInputSets = 4;
 constexpr int kLabelSets = 251;
 constexpr int kWarmUpSteps = 3;
-constexpr size_t kLeastSteps = 2;
+
+using Report = std::map<std::string, double>;
+
+class Settings {
+ public:
+  void add(const std::string& word) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos) throw lz::Error("expected NAME=VALUE, not " + word);
+    values_[word.substr(0, equals)] = word.substr(equals + 1);
+  }
+  std::string text(const std::string& name) const { return values_.contains(name) ? values_.at(name) : ""; }
+  double number(const std::string& name, double otherwise = 0) const {
+    return values_.contains(name) ? std::stod(values_.at(name)) : otherwise;
+  }
+  std::vector<std::string> list(const std::string& name) const {
+    std::vector<std::string> items;
+    std::istringstream all(text(name));
+    for (std::string item; std::getline(all, item, ',');) items.push_back(item);
+    return items;
+  }
+
+ private:
+  std::map<std::string, std::string> values_;
+};
 
 double seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 /// Not `getrusage`, whose peak includes that of the process which started this one.
-double peakMegabytes() {
+double megabytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) continue;
+  for (std::string word; status >> word && word != field;) continue;
   double kilobytes = 0;
   status >> kilobytes;
   return kilobytes / 1024;
 }
 
-void serve(const workloads::Workload& workload) {
-  const lz::ModulePtr model = workload.model({});
-  lz::AdamW optimizer(model->parameters(), {.lr = 1e-4});
-  const lz::Shape& shape = workload.input.shape;
-  const bool takesTokens = workload.input.dtype == lz::DType::Int64;
-  std::vector<lz::Tensor> inputs(kInputSets);
-  std::vector<lz::Tensor> labels(kLabelSets);
-  for (lz::Tensor& input : inputs) {
-    input = (takesTokens ? lz::randomIntegers(shape, 0, workloads::kTokens) : lz::randomNormal(shape)).read();
+workloads::Workload workloadOf(const Settings& settings) {
+  workloads::Workload workload;
+  if (const std::string file = settings.text("file"); !file.empty()) {
+    workload.model = [file](workloads::Variant) { return lz::Module::load(file); };
+    workload.input.dtype = settings.number("tokens") != 0 ? lz::DType::Int64 : lz::DType::Float32;
+    workload.classes = static_cast<int64_t>(settings.number("classes"));
+  } else {
+    workload = workloads::named(settings.text("workload"));
   }
-  for (lz::Tensor& label : labels) label = lz::randomIntegers({shape[0]}, 0, workload.classes).read();
+  lz::Shape& shape = workload.input.shape;
+  if (!settings.text("shape").empty()) shape.clear();
+  for (const std::string& size : settings.list("shape")) shape.push_back(std::stoll(size));
+  shape.at(0) = static_cast<int64_t>(settings.number("batch", static_cast<double>(shape.at(0))));
+  return workload;
+}
 
-  int64_t steps = 0;
-  float lastLoss = 0;
-  const auto timeStep = [&] {
-    const double start = seconds();
-    {
-      const lz::VARP loss = lz::crossEntropy(model->forward(lz::constant(inputs[steps % kInputSets])),
-                                             lz::constant(labels[steps % kLabelSets]));
-      optimizer.step(loss);
-      lastLoss = loss.item<float>();
+class Training {
+ public:
+  explicit Training(const Settings& settings)
+      : readsFirst_(settings.number("read_first") != 0),
+        lengths_(settings.list("lengths")),
+        profile_(settings.text("profile")),
+        inputs_(kInputSets),
+        labels_(kLabelSets) {
+    lz::Executor& executor = *lz::Executor::global();
+    executor.clearCache();
+    executor.setThreads(static_cast<int>(settings.number("threads")));
+    executor.setPrecision(settings.number("bf16") != 0 ? lz::Precision::BFloat16 : lz::Precision::Float32);
+    lz::manualSeed(0);
+    const workloads::Workload workload = workloadOf(settings);
+    model_ = workload.model({});
+    model_->setIsTraining(true);
+    if (!settings.text("train").empty()) model_->freeze();
+    for (const std::string& prefix : settings.list("train")) model_->unfreeze(prefix + "*");
+    optimizer_ = std::make_unique<lz::AdamW>(model_->parameters(), lz::AdamOptions{.lr = 1e-4});
+
+    const lz::Shape& shape = workload.input.shape;
+    const bool takesTokens = workload.input.dtype == lz::DType::Int64;
+    for (lz::Tensor& input : inputs_) {
+      input =
+          (takesTokens ? lz::randomIntegers(shape, 0, workloads::kTokens) : lz::randomNormal(shape)).read();
     }
-    ++steps;
-    return (seconds() - start) * 1e3;
-  };
-  const double firstMs = timeStep();
-  while (steps < kWarmUpSteps) timeStep();
-  const lz::ExecutorStatistics warm = lz::Executor::global()->statistics();
+    for (lz::Tensor& label : labels_) label = lz::randomIntegers({shape[0]}, 0, workload.classes).read();
+  }
 
-  for (double duration = 0; std::cin >> duration;) {
+  void warmUp() {
+    while (steps_ < kWarmUpSteps) timeStep();
+  }
+
+  Report run(double duration, double leastSteps) {
+    const lz::ExecutorStatistics before = lz::Executor::global()->statistics();
+    std::optional<lz::Profiler> profiler;
+    if (!profile_.empty()) profiler.emplace(profile_ == "shapes");
     std::vector<double> times;
-    for (const double end = seconds() + duration; times.size() < kLeastSteps || seconds() < end;) {
+    const double end = seconds() + duration;
+    while (times.empty() || static_cast<double>(times.size()) < leastSteps || seconds() < end) {
       times.push_back(timeStep());
     }
+    if (profiler) std::cerr << profiler->table();
     std::ranges::sort(times);
-    const lz::ExecutorStatistics now = lz::Executor::global()->statistics();
-    std::cout << R"({"ms": )" << (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2
-              << R"(, "first_ms": )" << firstMs << R"(, "loss": )" << lastLoss << R"(, "peak_mb": )"
-              << peakMegabytes() << R"(, "plans": )" << now.plansBuilt - warm.plansBuilt
-              << R"(, "allocations": )" << now.systemAllocations - warm.systemAllocations << "}\n"
-              << std::flush;
+    const lz::ExecutorStatistics after = lz::Executor::global()->statistics();
+    return {{"ms", (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2},
+            {"least_ms", times[0]},
+            {"total_ms", std::accumulate(times.begin(), times.end(), 0.0)},
+            {"steps", times.size()},
+            {"first_ms", firstMs_},
+            {"loss", loss_},
+            {"peak_mb", megabytes("VmHWM:")},
+            {"resident_mb", megabytes("VmRSS:")},
+            {"arena_mb", static_cast<double>(after.arenaBytes) / (1 << 20)},
+            {"plans", after.plansBuilt - before.plansBuilt},
+            {"allocations", after.systemAllocations - before.systemAllocations}};
+  }
+
+  Report check(const Settings& settings) {
+    if (!settings.text("weights").empty()) {
+      model_->loadParameters(lz::loadSafetensors(settings.text("weights")));
+      model_->setIsTraining(false);
+      for (const auto& [path, module] : model_->namedModules()) {
+        if (module->findVariable("running_mean")) module->setIsTraining(true);
+      }
+    }
+    const lz::TensorMap batch = lz::loadSafetensors(settings.text("data"));
+    lz::AdamW optimizer(model_->parameters(), {.lr = settings.number("rate")});
+    step(optimizer, lz::constant(batch.at("inputs")), batch.at("labels"));
+    const double before = loss_;
+    step(optimizer, lz::constant(batch.at("inputs")), batch.at("labels"));
+    model_->setIsTraining(true);
+    return {{"before", before}, {"after", loss_}};
+  }
+
+ private:
+  void step(lz::Optimizer& optimizer, const lz::VARP& input, const lz::Tensor& labels) {
+    const lz::VARP loss = lz::crossEntropy(model_->forward(input), lz::constant(labels));
+    if (readsFirst_) loss_ = loss.item<float>();
+    optimizer.step(loss);
+    if (!readsFirst_) loss_ = loss.item<float>();
+  }
+
+  double timeStep() {
+    lz::Tensor input = inputs_[steps_ % kInputSets];
+    if (!lengths_.empty())
+      input = lz::slice(lz::constant(input), 1, 0, std::stoll(lengths_[steps_ % lengths_.size()])).read();
+    const double start = seconds();
+    step(*optimizer_, lz::constant(input), labels_[steps_ % kLabelSets]);
+    const double ms = (seconds() - start) * 1e3;
+    if (steps_++ == 0) firstMs_ = ms;
+    return ms;
+  }
+
+  bool readsFirst_;
+  std::vector<std::string> lengths_;
+  std::string profile_;
+  std::vector<lz::Tensor> inputs_;
+  std::vector<lz::Tensor> labels_;
+  lz::ModulePtr model_;
+  std::unique_ptr<lz::AdamW> optimizer_;
+  size_t steps_ = 0;
+  double firstMs_ = 0;
+  double loss_ = 0;
+};
+
+void print(const Report& report) {
+  for (const auto& [name, value] : report) std::cout << name << '=' << std::setprecision(7) << value << ' ';
+  std::cout << '\n' << std::flush;
+}
+
+void serve(std::optional<Training>& training) {
+  for (std::string line; std::getline(std::cin, line);) {
+    std::istringstream words(line);
+    std::string command;
+    words >> command;
+    Settings settings;
+    for (std::string word; words >> std::quoted(word);) settings.add(word);
+    if (command == "load") {
+      training.emplace(settings);
+      print({});
+    } else if (!training) {
+      throw lz::Error("usage: echo SECONDS | train_step WORKLOAD [THREADS [BATCH]] [NAME=VALUE...]");
+    } else if (command == "check") {
+      print(training->check(settings));
+    } else if (command == "run") {
+      print(training->run(settings.number("seconds"), settings.number("steps")));
+    } else {
+      training->warmUp();
+      print(training->run(std::stod(command), 2));
+    }
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 2 || argc > 4) throw lz::Error("usage: echo SECONDS | train_step WORKLOAD [THREADS [BATCH]]");
-  workloads::Workload workload = workloads::named(argv[1]);
-  if (argc > 2) lz::Executor::global()->setThreads(std::stoi(argv[2]));
-  if (argc > 3) workload.input.shape[0] = std::stoi(argv[3]);
-  lz::manualSeed(0);
-  serve(workload);
+#if HWY_ARCH_X86
+  // Follows oneDNN's limit. Highway gives its better targets the lower bits.
+  if (const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA"); limit != nullptr && std::string(limit) == "AVX2")
+    hwy::DisableTargets(HWY_AVX2 - 1);
+#endif
+  const std::vector<std::string> positions = {"workload=", "threads=", "batch="};
+  Settings settings;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    settings.add(word.find('=') == std::string::npos && i <= std::ssize(positions) ? positions[i - 1] + word
+                                                                                   : word);
+  }
+  std::optional<Training> training;
+  if (argc > 1) training.emplace(settings);
+  serve(training);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

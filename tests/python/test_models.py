@@ -8,11 +8,11 @@ import pytest
 import torch
 import torchvision
 import transformers
-from checkpoint_names import with_checkpoint_names
 from safetensors.torch import load_file
 from torch_parity import assert_close
 
 import lazulite as lz
+from checkpoint_names import with_checkpoint_names
 
 SIZES = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 40}
 TEXT = {"vocab_size": 50, **SIZES}

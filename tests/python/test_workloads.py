@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from checkpoint_names import with_checkpoint_names
 from safetensors.torch import load_file, save_file
 
+from checkpoint_names import with_checkpoint_names
 from torch_workloads import WORKLOADS, Variant
 
 STEPS = 5
