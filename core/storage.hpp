@@ -23,6 +23,7 @@ class Storage {
 
   std::byte* data() const { return data_; }
   bool isWritable() const { return writable_; }
+  const std::shared_ptr<const void>& owner() const { return owner_; }
   /// Stands for the present contents: no other storage has it, nor this one after a write.
   uint64_t stamp() const { return stamp_; }
   /// To be called by the only holder, before it writes.

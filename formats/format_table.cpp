@@ -1,11 +1,13 @@
 // The formats of `lazulite::lazulite`. The first that recognises a file reads it.
 #include "express/files/model_format.hpp"
+#include "formats/onnx/writer/onnx_writer.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
 
 namespace lz {
 
 std::span<const ModelFormat> modelFormats() {
-  static const ModelFormat formats[] = {lzFormat(), safetensorsFormat()};
+  static const ModelFormat formats[] = {
+      lzFormat(), safetensorsFormat(), {.extension = ".onnx", .writeFiles = writeOnnx}};
   return formats;
 }
 

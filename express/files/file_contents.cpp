@@ -4,15 +4,26 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
+#include "core/storage.hpp"
 #include "express/files/file_descriptor.hpp"
 
 namespace lz {
+namespace {
+
+/// The deleter of a mapping, by whose type an owner is known to be one.
+struct Unmap {
+  size_t size;
+  void operator()(void* mapping) const { ::munmap(mapping, size); }
+};
+
+}  // namespace
 
 static_assert(std::endian::native == std::endian::little, "files are read in place, and are little-endian");
 
@@ -28,8 +39,7 @@ FileContents FileContents::map(const std::filesystem::path& path) {
 
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start == MAP_FAILED) failWithSystemError();
-  return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapping) { ::munmap(mapping, size); }), path};
+  return {{static_cast<const std::byte*>(start), size}, std::shared_ptr<void>(start, Unmap{size}), path};
 }
 
 FileContents FileContents::copyOf(std::span<const std::byte> bytes) {
@@ -53,6 +63,13 @@ Tensor FileContents::tensorAt(uint64_t offset, const Type& type) const {
   }
   return offset % byteSize(type.dtype) == 0 ? Tensor::borrow(type, data.data(), owner)
                                             : Tensor::copyOf(type, data.data());
+}
+
+void dropResidentPages(const Tensor& tensor) {
+  if (!tensor || std::get_deleter<Unmap>(tensor.storage()->owner()) == nullptr) return;
+  std::byte* start = tensor.storage()->data();
+  const size_t intoPage = reinterpret_cast<uintptr_t>(start) % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  ::madvise(start - intoPage, tensor.bytes() + intoPage, MADV_DONTNEED);
 }
 
 }  // namespace lz

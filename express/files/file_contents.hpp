@@ -25,4 +25,8 @@ struct FileContents {
   Tensor tensorAt(uint64_t offset, const Type& type) const;
 };
 
+/// If `tensor` reads a mapped file, its pages stop counting as the process's memory until they are read
+/// again.
+void dropResidentPages(const Tensor& tensor);
+
 }  // namespace lz

@@ -50,7 +50,17 @@ const ModelFormat& formatToWrite(const std::filesystem::path& path) {
                   folderFormat() ? "; for a Hugging Face folder, end the path with a slash" : "");
 }
 
+void writeOneFile(const ModelFormat& format, Module& module, const SaveOptions& options,
+                  const ByteSink& sink) {
+  if (options.maxFileBytes) fail("a ", format.extension, " file is never split, so it takes no size limit");
+  format.write(module, options, sink);
+}
+
 std::shared_ptr<PipelineModule> moduleOf(Model model, const LoadOptions& options) {
+  if (model.metadata.contains("lazulite.checkpoint")) {
+    fail<FileError>("it is a training checkpoint, which holds no graph. Build or load the model, then call ",
+                    "loadCheckpoint (in Python, load_checkpoint)");
+  }
   if (!options.inputs.empty() || !options.outputs.empty()) {
     model = cutModel(model, options.inputs, options.outputs);
   }
@@ -90,7 +100,7 @@ void save(Module& module, const std::filesystem::path& path, const SaveOptions& 
     if (format.writeFiles) {
       format.writeFiles(module, options, path);
     } else {
-      writeAtomically(path, [&](const ByteSink& sink) { format.write(module, options, sink); });
+      writeAtomically(path, [&](const ByteSink& sink) { writeOneFile(format, module, options, sink); });
     }
   } catch (const Error&) {
     rethrowWithContext(message("cannot save \"", path.string(), "\": "));
@@ -99,9 +109,8 @@ void save(Module& module, const std::filesystem::path& path, const SaveOptions& 
 
 std::vector<std::byte> saveToBytes(Module& module, const SaveOptions& options) {
   std::vector<std::byte> bytes;
-  lzFormat().write(module, options, [&](std::span<const std::byte> part) {
-    bytes.insert(bytes.end(), part.begin(), part.end());
-  });
+  writeOneFile(lzFormat(), module, options,
+               [&](std::span<const std::byte> part) { bytes.insert(bytes.end(), part.begin(), part.end()); });
   return bytes;
 }
 

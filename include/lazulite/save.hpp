@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,9 +18,13 @@ struct SaveOptions {
   std::vector<std::string> outputNames;
   /// Added to the metadata that the module has.
   std::map<std::string, std::string> metadata;
+  /// Weights past this size move from an ONNX file to one beside it, and are sharded in a Hugging Face
+  /// folder. The defaults are 2 GB, which is also the most for ONNX, and 5 GB.
+  std::optional<size_t> maxFileBytes = {};
 };
 
-/// The extension picks the format: ".lz" for the whole model, ".safetensors" for its parameters and buffers.
+/// The extension picks the format: ".lz" or ".onnx" for the whole model, ".safetensors" for its parameters
+/// and buffers, and none for a Hugging Face folder.
 /// A file at `path` is replaced only once the new one is whole and on disk.
 void save(Module& module, const std::filesystem::path& path, const SaveOptions& options = {});
 

@@ -115,13 +115,16 @@ void bindFiles(Package& package) {
   top.def(
       "save",
       [](Module& module, const Path& path, const OptionalVariables& inputs, const OptionalNames& outputNames,
-         const std::optional<Metadata>& metadata) {
-        save(module, path, saveOptions(inputs, outputNames, metadata));
+         const std::optional<Metadata>& metadata, std::optional<size_t> maxFileBytes) {
+        SaveOptions options = saveOptions(inputs, outputNames, metadata);
+        options.maxFileBytes = maxFileBytes;
+        save(module, path, options);
       },
       "module"_a, "path"_a, py::kw_only(), "inputs"_a = py::none(), "output_names"_a = py::none(),
-      "metadata"_a = py::none(), ReleaseGil(),
-      "Writes a module in the format of the path's extension. One defined in code needs `inputs`, as for "
-      "`trace`.");
+      "metadata"_a = py::none(), "max_file_bytes"_a = py::none(), ReleaseGil(),
+      "Writes a module as .lz, .onnx, .safetensors or, without an extension, a Hugging Face folder. The "
+      "graph "
+      "of one defined in code needs `inputs`, as for `trace`.");
   top.def(
       "save_to_bytes",
       [](Module& module, const OptionalVariables& inputs, const OptionalNames& outputNames,

@@ -25,7 +25,8 @@ Wires decomposed(const Step& n) { return n.decompose(); }
 Wires convertReshape(const Step& n) {
   // Without "allowzero", a 0 copies the input's dimension.
   const bool mayHaveZero = !n.isKnown("shape") || has(n.attributes.ints("shape"), 0);
-  return {n.add("Reshape", {n.input(0), n.wireOf("shape")}, mayHaveZero ? Settings{{"allowzero", 1}} : Settings())};
+  return {n.add("Reshape", {n.input(0), n.wireOf("shape")},
+                mayHaveZero ? Settings{{"allowzero", 1}} : Settings())};
 }
 
 Wires convertFlatten(const Step& n) {
@@ -82,7 +83,8 @@ Wires convertSlice(const Step& n) {
   if (has(n.results[0].shape, 0) && isFixed(n.results[0].shape)) {
     return {n.builder.constant(Tensor(n.results[0])).wire};
   }
-  return {n.add("Slice", {n.input(0), n.wireOf("starts"), n.wireOf("stops"), n.wireOf("axes"), n.wireOf("steps")})};
+  return {n.add("Slice",
+                {n.input(0), n.wireOf("starts"), n.wireOf("stops"), n.wireOf("axes"), n.wireOf("steps")})};
 }
 
 Wires convertPad(const Step& n) {
@@ -144,7 +146,9 @@ Wires convertRoll(const Step& n) {
   return {n.compute([&](const VARPS& in) {
     const VARP size = sizeOf(in[0], n.axis());
     const VARP cut = size - remainder(n.variableOf("shift", in), maximum(size, 1));
-    return concat({sliceBy(in[0], cut, size, {n.axis()}), sliceBy(in[0], constant(Ints{0}, {1}), cut, {n.axis()})}, n.axis());
+    return concat(
+        {sliceBy(in[0], cut, size, {n.axis()}), sliceBy(in[0], constant(Ints{0}, {1}), cut, {n.axis()})},
+        n.axis());
   })};
 }
 
@@ -162,7 +166,8 @@ class IndexLowering {
   IndexLowering(const Step& n, const VARPS& in, size_t firstOperand)
       : entries_(n.attributes.ints("entries")),
         numbers_(n.variableOf("entries", in)),
-        operands_(in.begin() + static_cast<ptrdiff_t>(firstOperand), in.begin() + static_cast<ptrdiff_t>(n.inputCount())) {}
+        operands_(in.begin() + static_cast<ptrdiff_t>(firstOperand),
+                  in.begin() + static_cast<ptrdiff_t>(n.inputCount())) {}
 
   VARP read(VARP x) const {
     std::vector<const Type*> types;
@@ -190,7 +195,8 @@ class IndexLowering {
   EntryKind kindAt(int64_t at) const { return static_cast<EntryKind>(entries_[at]); }
   VARP numberAt(int64_t at) const { return slice(numbers_, 0, at, at + 1); }
 
-  /// `x` with integers, slices and new axes applied, and the axes under each mask joined. That has `rank` axes.
+  /// `x` with integers, slices and new axes applied, and the axes under each mask joined. That has `rank`
+  /// axes.
   VARP view(VARP x, int64_t rank) const {
     int64_t axis = 0;
     size_t operand = 0;
@@ -222,7 +228,10 @@ class IndexLowering {
   VARP sliced(const VARP& x, int64_t axis, int64_t at) const {
     if (entries_[at + 1] == 0 && entries_[at + 2] == kPastLast && entries_[at + 3] == 1) return x;
     return apply(Op::Slice, {x, numberAt(at + 1), numberAt(at + 2), numberAt(at + 3)},
-                 {{"starts", FromOperand{1}}, {"stops", FromOperand{2}}, {"steps", FromOperand{3}}, {"axes", Ints{axis}}});
+                 {{"starts", FromOperand{1}},
+                  {"stops", FromOperand{2}},
+                  {"steps", FromOperand{3}},
+                  {"axes", Ints{axis}}});
   }
 
   const Ints& entries_;
@@ -239,11 +248,11 @@ Wires convertWrite(const Step& n) {
   return {n.compute([&](const VARPS& in) {
     const VARP flat = flatten(in[0]);
     const VARP all = reshapeTo(countTo(sizeOf(flat, 0)), shapeOf(in[0]));
-    const VARP positions =
-        n.op == Op::IndexPut ? IndexLowering(n, in, 2).read(all)
-        : n.op == Op::Put    ? take(all, in[1], n.axis())
-                             : sliceBy(all, n.variableOf("starts", in), n.variableOf("stops", in),
-                                       n.attributes.ints("axes"), n.attributes.ints("steps"));
+    const VARP positions = n.op == Op::IndexPut ? IndexLowering(n, in, 2).read(all)
+                           : n.op == Op::Put
+                               ? take(all, in[1], n.axis())
+                               : sliceBy(all, n.variableOf("starts", in), n.variableOf("stops", in),
+                                         n.attributes.ints("axes"), n.attributes.ints("steps"));
     const VARP values = expandTo(in[n.op == Op::Put ? 2 : 1], shapeOf(positions));
     const auto how = n.attributes.flag("accumulate") ? ScatterReduction::Sum : ScatterReduction::Replace;
     return reshapeTo(scatter(flat, 0, flatten(positions), flatten(values), how), shapeOf(in[0]));
@@ -272,7 +281,8 @@ Wires convertArgSort(const Step& n) {
 
 Wires convertCumulative(const Step& n) {
   const bool reverse = n.attributes.flag("reverse");
-  if (!n.attributes.flag("product")) return {n.add("CumSum", {n.input(0), n.builder.scalar(n.axis())}, {{"reverse", reverse}})};
+  if (!n.attributes.flag("product"))
+    return {n.add("CumSum", {n.input(0), n.builder.scalar(n.axis())}, {{"reverse", reverse}})};
   return {n.compute([&](const VARPS& in) {
     const VARP items = moveAxis(in[0], n.axis(), 0);
     const VARP first = expandTo(scalar(1, items.dtype()), slice(shapeOf(items), 0, 1));
@@ -282,7 +292,8 @@ Wires convertCumulative(const Step& n) {
 }
 
 Wires convertNonZero(const Step& n) {
-  if (n.type(0).rank() == 0) return {n.compute([](const VARPS& in) { return slice(nonzero(flatten(in[0])), 1, 0, 0); })};
+  if (n.type(0).rank() == 0)
+    return {n.compute([](const VARPS& in) { return slice(nonzero(flatten(in[0])), 1, 0, 0); })};
   const Wire columns = n.add("NonZero", {n.builder.cast(n.input(0), n.type(0).dtype, DType::Bool)});
   return {n.add("Transpose", {columns}, {{"perm", Ints{1, 0}}})};
 }
@@ -290,7 +301,8 @@ Wires convertNonZero(const Step& n) {
 Wires convertUnique(const Step& n) {
   const DType dtype = n.type(0).dtype;
   const Wire items = isFloating(dtype) ? n.input(0) : n.builder.cast(n.input(0), dtype, DType::Int64);
-  const Wires found = n.builder.addWithOutputs("Unique", {items}, 4, {{"axis", n.axis()}, {"sorted", n.attributes.flag("sorted")}});
+  const Wires found = n.builder.addWithOutputs("Unique", {items}, 4,
+                                               {{"axis", n.axis()}, {"sorted", n.attributes.flag("sorted")}});
   return {found.begin() + 1, found.end()};
 }
 
@@ -305,7 +317,8 @@ Wires convertSuppression(const Step& n) {
 }
 
 Wires convertLookup(const Step& n) {
-  return {n.add(n.op == Op::Take ? "Gather" : "GatherElements", {n.input(0), n.input(1)}, {{"axis", n.axis()}})};
+  return {
+      n.add(n.op == Op::Take ? "Gather" : "GatherElements", {n.input(0), n.input(1)}, {{"axis", n.axis()}})};
 }
 
 Wires convertIota(const Step& n) {

@@ -43,7 +43,8 @@ Wires convertIf(const Step& n) {
 
 /// `body` takes the step's number and the operands with the present state, and gives whether to go on, the
 /// next state, and the values to stack.
-Wires addLoop(const Step& n, Wire steps, Wire enters, const std::function<Values(const Carried&, Values)>& body) {
+Wires addLoop(const Step& n, Wire steps, Wire enters,
+              const std::function<Values(const Carried&, Values)>& body) {
   const int64_t carried = n.attributes.integer("carried");
   Types types = {{DType::Int64, {}}, {DType::Bool, {}}};
   types.insert(types.end(), n.results.begin(), n.results.begin() + carried);
@@ -88,7 +89,10 @@ Wires convertScan(const Step& n) {
     return results;
   });
   for (size_t i = carried; reverse && i < wires.size(); ++i) {
-    wires[i] = builder.lower({{{n.results[i]}, wires[i]}}, [](const VARPS& in) { return VARPS{flip(in[0], {0})}; })[0].wire;
+    wires[i] =
+        builder
+            .lower({{{n.results[i]}, wires[i]}}, [](const VARPS& in) { return VARPS{flip(in[0], {0})}; })[0]
+            .wire;
   }
   return wires;
 }
@@ -101,7 +105,8 @@ Converters controlFlowConverters() {
       {Op::While, convertWhile},
       {Op::Scan, convertScan},
       {Op::CustomGradient, [](const Step& n) { return n.decompose(); }},
-      {Op::CustomKernel, [](const Step& n) { return n.refuse(message("\"", customKernelOf(n.attributes).name, "\"")); }},
+      {Op::CustomKernel,
+       [](const Step& n) { return n.refuse(message("\"", customKernelOf(n.attributes).name, "\"")); }},
   };
 }
 

@@ -22,15 +22,18 @@ namespace {
 
 /// The ops that are one ONNX node over the same inputs.
 constexpr std::pair<Op, std::string_view> kSameNodes[] = {
-    {Op::Negative, "Neg"}, {Op::Abs, "Abs"},       {Op::Sign, "Sign"},     {Op::Floor, "Floor"},
-    {Op::Ceil, "Ceil"},    {Op::Round, "Round"},   {Op::Sqrt, "Sqrt"},     {Op::Exp, "Exp"},
-    {Op::Log, "Log"},      {Op::Sin, "Sin"},       {Op::Cos, "Cos"},       {Op::Tan, "Tan"},
-    {Op::Asin, "Asin"},    {Op::Acos, "Acos"},     {Op::Atan, "Atan"},     {Op::Sinh, "Sinh"},
-    {Op::Cosh, "Cosh"},    {Op::Tanh, "Tanh"},     {Op::Asinh, "Asinh"},   {Op::Acosh, "Acosh"},
-    {Op::Atanh, "Atanh"},  {Op::Erf, "Erf"},       {Op::Sigmoid, "Sigmoid"}, {Op::Add, "Add"},
-    {Op::Subtract, "Sub"}, {Op::Multiply, "Mul"},  {Op::Divide, "Div"},    {Op::Pow, "Pow"},
-    {Op::Maximum, "Max"},  {Op::Minimum, "Min"},   {Op::Equal, "Equal"},   {Op::Less, "Less"},
-    {Op::LessEqual, "LessOrEqual"}, {Op::Where, "Where"}};
+    {Op::Negative, "Neg"}, {Op::Abs, "Abs"},         {Op::Sign, "Sign"},
+    {Op::Floor, "Floor"},  {Op::Ceil, "Ceil"},       {Op::Round, "Round"},
+    {Op::Sqrt, "Sqrt"},    {Op::Exp, "Exp"},         {Op::Log, "Log"},
+    {Op::Sin, "Sin"},      {Op::Cos, "Cos"},         {Op::Tan, "Tan"},
+    {Op::Asin, "Asin"},    {Op::Acos, "Acos"},       {Op::Atan, "Atan"},
+    {Op::Sinh, "Sinh"},    {Op::Cosh, "Cosh"},       {Op::Tanh, "Tanh"},
+    {Op::Asinh, "Asinh"},  {Op::Acosh, "Acosh"},     {Op::Atanh, "Atanh"},
+    {Op::Erf, "Erf"},      {Op::Sigmoid, "Sigmoid"}, {Op::Add, "Add"},
+    {Op::Subtract, "Sub"}, {Op::Multiply, "Mul"},    {Op::Divide, "Div"},
+    {Op::Pow, "Pow"},      {Op::Maximum, "Max"},     {Op::Minimum, "Min"},
+    {Op::Equal, "Equal"},  {Op::Less, "Less"},       {Op::LessEqual, "LessOrEqual"},
+    {Op::Where, "Where"}};
 
 bool dependsOnSign(Op op) {
   return op == Op::Abs || op == Op::Sign || op == Op::Divide || op == Op::Maximum || op == Op::Minimum ||
@@ -107,7 +110,8 @@ Wires convertBitwise(const Step& n) {
 Wires convertShift(const Step& n) {
   const DType dtype = n.type(0).dtype;
   const bool left = n.op == Op::ShiftLeft;
-  if (dtype == DType::UInt64) return {n.add("BitShift", {n.input(0), n.input(1)}, {{"direction", left ? "LEFT" : "RIGHT"}})};
+  if (dtype == DType::UInt64)
+    return {n.add("BitShift", {n.input(0), n.input(1)}, {{"direction", left ? "LEFT" : "RIGHT"}})};
   return {n.compute([&](const VARPS& in) {
     const VARP value = cast(in[0], DType::Int64);
     const VARP count = cast(in[1], DType::Int64);
@@ -176,7 +180,8 @@ Wires convertReduction(const Step& n) {
                      : n.op == Op::Max  ? "ReduceMax"
                      : n.op == Op::Min  ? "ReduceMin"
                                         : "ReduceMean";
-  const Wire axes = n.isKnown("axes") ? n.builder.integers(reducedAxes(n.attributes, n.type(0).rank())) : n.wireOf("axes");
+  const Wire axes =
+      n.isKnown("axes") ? n.builder.integers(reducedAxes(n.attributes, n.type(0).rank())) : n.wireOf("axes");
   return {n.add(type, {n.input(0), axes}, {{"keepdims", n.attributes.flag("keep_dims")}})};
 }
 
@@ -194,11 +199,13 @@ Wires convertVariance(const Step& n) {
 
 Wires convertSoftmax(const Step& n) {
   if (n.type(0).rank() == 0) return n.decompose();
-  return {n.add(n.op == Op::Softmax ? "Softmax" : "LogSoftmax", {n.input(0)}, {{"axis", n.attributes.integer("axis")}})};
+  return {n.add(n.op == Op::Softmax ? "Softmax" : "LogSoftmax", {n.input(0)},
+                {{"axis", n.attributes.integer("axis")}})};
 }
 
 VARP uniformDraw(const VARP& shape) {
-  return apply(Op::RandomUniform, {shape}, {{"shape", FromOperand{0}}, {"dtype", DType::Float64}, {"stream", 0}});
+  return apply(Op::RandomUniform, {shape},
+               {{"shape", FromOperand{0}}, {"dtype", DType::Float64}, {"stream", 0}});
 }
 
 Wires convertRandom(const Step& n) {
@@ -218,7 +225,8 @@ Wires convertRandom(const Step& n) {
 }
 
 Wires convertPermutation(const Step& n) {
-  return {n.compute([&](const VARPS& in) { return argsort(uniformDraw(reshape(n.variableOf("count", in), {1}))); })};
+  return {n.compute(
+      [&](const VARPS& in) { return argsort(uniformDraw(reshape(n.variableOf("count", in), {1}))); })};
 }
 
 /// Kept in eval mode too, where runtimes remove it, so that the model can be trained when it is loaded again.
@@ -234,8 +242,10 @@ Wires convertDropout(const Step& n) {
                               training ? n.builder.scalar(true, DType::Bool) : Wire()})};
   }
   return {n.compute([&](const VARPS& in) {
-    const VARP shape = concat({slice(shapeOf(in[0]), 0, 0, maskRank), constant(Ints(rank - maskRank, 1), {rank - maskRank})});
-    return in[0] * apply(Op::Dropout, {expandTo(scalar(1, in[0].dtype()), shape)}, n.attributes.with({"mask_rank", rank}));
+    const VARP shape = concat(
+        {slice(shapeOf(in[0]), 0, 0, maskRank), constant(Ints(rank - maskRank, 1), {rank - maskRank})});
+    return in[0] * apply(Op::Dropout, {expandTo(scalar(1, in[0].dtype()), shape)},
+                         n.attributes.with({"mask_rank", rank}));
   })};
 }
 
@@ -244,7 +254,10 @@ Wires convertDropout(const Step& n) {
 Converters elementwiseConverters() {
   using enum Dtypes;
   Converters rows = {
-      {Op::Cast, [](const Step& n) -> Wires { return {n.builder.cast(n.input(0), n.type(0).dtype, n.results[0].dtype)}; }},
+      {Op::Cast,
+       [](const Step& n) -> Wires {
+         return {n.builder.cast(n.input(0), n.type(0).dtype, n.results[0].dtype)};
+       }},
       {Op::Trunc, unary<truncated>},
       {Op::Expm1, unary<exponentialLessOne>},
       {Op::Log1p, unary<logarithmOfOnePlus>},
@@ -253,13 +266,18 @@ Converters elementwiseConverters() {
       {Op::Remainder, convertRemainder, Ordered},
       {Op::Fmod, convertFmod, Ordered},
       {Op::Atan2, binary<angleOf>},
-      {Op::NotEqual, [](const Step& n) -> Wires { return {n.add("Not", {n.add("Equal", {n.input(0), n.input(1)})})}; }, Common},
+      {Op::NotEqual,
+       [](const Step& n) -> Wires { return {n.add("Not", {n.add("Equal", {n.input(0), n.input(1)})})}; },
+       Common},
       {Op::BitwiseAnd, convertBitwise},
       {Op::BitwiseOr, convertBitwise},
       {Op::BitwiseXor, convertBitwise},
       {Op::ShiftLeft, convertShift},
       {Op::ShiftRight, convertShift},
-      {Op::MulAdd, [](const Step& n) -> Wires { return {n.compute([](const VARPS& in) { return in[0] * in[1] + in[2]; })}; }},
+      {Op::MulAdd,
+       [](const Step& n) -> Wires {
+         return {n.compute([](const VARPS& in) { return in[0] * in[1] + in[2]; })};
+       }},
       {Op::Activation, convertActivation},
       {Op::Sum, convertReduction, Common},
       {Op::Prod, convertReduction, Common},
@@ -274,7 +292,8 @@ Converters elementwiseConverters() {
       {Op::RandomPermutation, convertPermutation},
       {Op::Dropout, convertDropout, Common},
   };
-  for (const auto& [op, type] : kSameNodes) rows.push_back({op, sameNode, dependsOnSign(op) ? Ordered : Common});
+  for (const auto& [op, type] : kSameNodes)
+    rows.push_back({op, sameNode, dependsOnSign(op) ? Ordered : Common});
   return rows;
 }
 

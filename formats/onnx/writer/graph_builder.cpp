@@ -21,7 +21,8 @@ constexpr size_t kLargestSharedConstant = 256;
 const Converter* converterOf(Op op) {
   static const std::map<Op, Converter> kTable = [] {
     std::map<Op, Converter> table;
-    for (const auto family : {elementwiseConverters, arrayConverters, networkConverters, controlFlowConverters}) {
+    for (const auto family :
+         {elementwiseConverters, arrayConverters, networkConverters, controlFlowConverters}) {
       for (const Converter& row : family()) table.emplace(row.op, row);
     }
     return table;
@@ -43,9 +44,12 @@ std::vector<Known> resultsOf(const Step& step) {
   return knownResults(step.op, step.attributes, inputs);
 }
 
-/// A composite op without a converter is written as its decomposition, which sees fixed shapes.
+/// An op without a converter is written as its decomposition, which sees fixed shapes.
 Wires convertWithoutRow(const Step& step) {
-  if (infoOf(step.op).opClass != OpClass::Composite || isRandom(step.op, step.attributes)) return step.refuse();
+  if (rulesOf(step.op).decompose == nullptr || infoOf(step.op).opClass == OpClass::Staged ||
+      isRandom(step.op, step.attributes)) {
+    return step.refuse();
+  }
   const auto isFree = [](const Carried& operand) { return !isFixed(operand.type.shape); };
   const auto isOpen = [](const Attribute& attribute) { return hasUnknown(attribute.value); };
   if (std::any_of(step.operands.begin(), step.operands.end(), isFree) ||
@@ -115,10 +119,11 @@ Wire GraphBuilder::add(std::string_view type, Wires inputs, Settings settings) {
 
 Carried GraphBuilder::constant(const Tensor& contents) {
   Wire unshared;
-  Wire& wire = contents.bytes() > kLargestSharedConstant
-                   ? unshared
-                   : scope_.constants[toString(contents.type())
-                                          .append(static_cast<const char*>(contents.data()), contents.bytes())];
+  Wire& wire =
+      contents.bytes() > kLargestSharedConstant
+          ? unshared
+          : scope_.constants[toString(contents.type())
+                                 .append(static_cast<const char*>(contents.data()), contents.bytes())];
   if (!wire) wire = add("Constant", {}, {{"value", contents}});
   return {knownOf(contents), wire};
 }
@@ -142,12 +147,14 @@ Values GraphBuilder::convert(const Program& program, const Values& inputs) {
   std::deque<Step> steps;
   std::vector<const Step*> feeders(values.size());
   for (const Instruction& instruction : program.instructions) {
-    Step& step = steps.emplace_back(Step{.builder = *this, .op = instruction.op, .recorded = instruction.attributes});
+    Step& step =
+        steps.emplace_back(Step{.builder = *this, .op = instruction.op, .recorded = instruction.attributes});
     for (const ValueId id : instruction.inputs) {
       step.operands.push_back(values[id]);
       step.feeders.push_back(feeders[id]);
     }
-    step.attributes = withKnownOperands(step.recorded, std::vector<Known>(step.operands.begin(), step.operands.end()));
+    step.attributes =
+        withKnownOperands(step.recorded, std::vector<Known>(step.operands.begin(), step.operands.end()));
     const std::vector<Known> results = resultsOf(step);
     for (size_t i = 0; i < results.size(); ++i) {
       step.results.push_back(results[i].type);
@@ -175,7 +182,8 @@ Values GraphBuilder::lower(const Values& inputs, const std::function<VARPS(const
   return convert(record(standIns, build(standIns)).program, inputs);
 }
 
-std::shared_ptr<Graph> GraphBuilder::nested(const Types& inputs, const std::function<Values(const Values&)>& build) {
+std::shared_ptr<Graph> GraphBuilder::nested(const Types& inputs,
+                                            const std::function<Values(const Values&)>& build) {
   Scope outer = std::exchange(scope_, {});
   Values arguments;
   for (const Type& type : inputs) {
@@ -210,7 +218,8 @@ Wire Step::wireOf(std::string_view name) const {
 VARP Step::variableOf(std::string_view name, const VARPS& standIns) const {
   if (isKnown(name)) return literal(tensorOf(*attributes.find(name)));
   const VARP& supplied = standIns[std::get<FromOperand>(*recorded.find(name)).index];
-  return supplied.dtype() == DType::Int64 ? supplied : lz::apply(Op::Cast, {supplied}, {{"dtype", DType::Int64}});
+  return supplied.dtype() == DType::Int64 ? supplied
+                                          : lz::apply(Op::Cast, {supplied}, {{"dtype", DType::Int64}});
 }
 
 Wire Step::add(std::string_view type, Wires inputs, Settings settings) const {

@@ -81,7 +81,8 @@ std::optional<Ints> elementsOfResult(Op op, const Attributes& attributes, std::s
 }  // namespace
 
 bool hasUnknown(const AttributeValue& value) {
-  if (const auto* list = std::get_if<Ints>(&value)) return std::count(list->begin(), list->end(), kUnknown) > 0;
+  if (const auto* list = std::get_if<Ints>(&value))
+    return std::count(list->begin(), list->end(), kUnknown) > 0;
   return value == AttributeValue(kUnknown);
 }
 

@@ -33,7 +33,9 @@ Ints axesFrom(int64_t first, int rank) {
 
 VARP widened(const VARP& x) { return cast(x, promote(x.dtype(), DType::Float32)); }
 
-bool isGemm(const Step& n) { return n.type(0).rank() == 2 && n.type(1).rank() == 2 && isFloating(n.type(0).dtype); }
+bool isGemm(const Step& n) {
+  return n.type(0).rank() == 2 && n.type(1).rank() == 2 && isFloating(n.type(0).dtype);
+}
 
 Wire addGemm(const Step& n, Wire bias) {
   return n.add("Gemm", {n.input(0), n.input(1), bias},
@@ -52,7 +54,8 @@ Wires convertMatMul(const Step& n) {
 
 Wire addConv(const Step& n, Wire bias) {
   const Attributes& window = n.attributes;
-  if (!n.isKnown("padding") || !n.isKnown("stride")) return n.refuse("with a window that depends on a free size")[0];
+  if (!n.isKnown("padding") || !n.isKnown("stride"))
+    return n.refuse("with a window that depends on a free size")[0];
   Settings settings = {{"strides", window.ints("stride")},
                        {"pads", window.ints("padding")},
                        {"dilations", window.ints("dilation")},
@@ -78,7 +81,8 @@ Wires convertEinsum(const Step& n) {
   std::map<int64_t, size_t> letters;
   std::string text;
   const auto spell = [&](const Ints& indices) {
-    for (const int64_t index : indices) text += kLetters[letters.emplace(index, letters.size()).first->second % kLetters.size()];
+    for (const int64_t index : indices)
+      text += kLetters[letters.emplace(index, letters.size()).first->second % kLetters.size()];
   };
   for (size_t i = 0; i < shapes.size(); ++i) {
     spell(equation.operands[i]);
@@ -105,7 +109,8 @@ Wire addLayerNorm(const Step& n, Wire weight, Wire bias) {
 
 Wires convertStandardize(const Step& n) {
   if (const int64_t first = layerNormAxis(n); first >= 0) {
-    const Wire ones = n.compute([&](const VARPS& in) { return expandTo(scalar(1.0), slice(shapeOf(in[0]), 0, first)); });
+    const Wire ones =
+        n.compute([&](const VARPS& in) { return expandTo(scalar(1.0), slice(shapeOf(in[0]), 0, first)); });
     return {addLayerNorm(n, ones, {})};
   }
   return {n.compute([&](const VARPS& in) {
@@ -132,7 +137,8 @@ Wires convertGroupNorm(const Step& n) {
     VARP each = floorDivide(sizeOf(in[0], 1), groups);
     for (int axis = 2; axis < in[0].rank(); ++axis) each = each * sizeOf(in[0], axis);
     const VARP grouped = reshapeTo(in[0], concat({sizeOf(in[0], 0), constant(Ints{groups}, {1}), each}));
-    const Attributes attributes{{"axes", Ints{2}}, {"epsilon", n.attributes.real("epsilon")}, {"center", true}};
+    const Attributes attributes{
+        {"axes", Ints{2}}, {"epsilon", n.attributes.real("epsilon")}, {"center", true}};
     return reshapeTo(apply(Op::Standardize, {grouped}, attributes), shapeOf(in[0]));
   })};
 }
@@ -149,14 +155,18 @@ VARPS normalizeByBatch(const VARPS& in, const Attributes& attributes) {
   const auto moved = [momentum = attributes.real("momentum")](const VARP& running, const VARP& batch) {
     return cast(running * (1 - momentum) + batch * momentum, running.dtype());
   };
-  return {apply(Op::BatchNorm, {in[0], batchMean, batchVariance, in[3], in[4]}, attributes.with({"training", false})),
+  return {apply(Op::BatchNorm, {in[0], batchMean, batchVariance, in[3], in[4]},
+                attributes.with({"training", false})),
           moved(in[1], batchMean), moved(in[2], batchVariance * count / (count - 1))};
 }
 
 Wires convertBatchNorm(const Step& n) {
-  if (n.attributes.flag("training")) return n.lower([&](const VARPS& in) { return normalizeByBatch(in, n.attributes); });
+  if (n.attributes.flag("training"))
+    return n.lower([&](const VARPS& in) { return normalizeByBatch(in, n.attributes); });
   const DType dtype = n.type(0).dtype;
-  const auto operand = [&](size_t index) { return n.builder.cast(n.input(index), n.type(index).dtype, dtype); };
+  const auto operand = [&](size_t index) {
+    return n.builder.cast(n.input(index), n.type(index).dtype, dtype);
+  };
   // ONNX's momentum is the share that the old statistics keep.
   return {n.add("BatchNormalization", {n.input(0), operand(3), operand(4), operand(1), operand(2)},
                 {{"epsilon", n.attributes.real("epsilon")}, {"momentum", 1 - n.attributes.real("momentum")}}),
@@ -180,11 +190,14 @@ VARPS poolByLookup(const Step& n, const VARPS& in) {
     const VARP windows = take(x, minimum(wanted, end - 1), axis);
     if (n.op == Op::MaxPool) {
       const ValuesAndIndices best = maxAlong(windows, axis + 1, true);
-      positions = squeeze(gather(take(positions, minimum(wanted, end - 1), axis), axis + 1, best.indices), {axis + 1});
+      positions = squeeze(gather(take(positions, minimum(wanted, end - 1), axis), axis + 1, best.indices),
+                          {axis + 1});
       x = squeeze(best.values, {axis + 1});
     } else {
       const Ints later = axesFrom(2, static_cast<int>(x.rank() + 1 - axis));
-      x = sum(where(unsqueeze(wanted < end, later), windows / unsqueeze(cast(end - start, x.dtype()), later), 0), {axis + 1});
+      x = sum(
+          where(unsqueeze(wanted < end, later), windows / unsqueeze(cast(end - start, x.dtype()), later), 0),
+          {axis + 1});
     }
   }
   return n.op == Op::MaxPool ? VARPS{x, cast(positions, n.results[1].dtype)} : VARPS{x};
@@ -195,10 +208,12 @@ Wires convertAdaptivePool(const Step& n) {
   for (int axis = 2; axis < n.type(0).rank(); ++axis) {
     const int64_t before = n.type(0).shape[axis];
     const int64_t after = n.results[0].shape[axis];
-    if (before == kFree || after < 1 || before % after != 0) return n.lower([&](const VARPS& in) { return poolByLookup(n, in); });
+    if (before == kFree || after < 1 || before % after != 0)
+      return n.lower([&](const VARPS& in) { return poolByLookup(n, in); });
     kernel.push_back(before / after);
   }
-  const Attributes window = Attributes(windowAttributes(kernel.size(), kernel, {0}, {1})).with({"kernel", kernel});
+  const Attributes window =
+      Attributes(windowAttributes(kernel.size(), kernel, {0}, {1})).with({"kernel", kernel});
   return n.lower([&](const VARPS& in) { return applyAll(n.op, {in[0]}, window); });
 }
 
@@ -228,7 +243,9 @@ Settings poolSettings(const Step& n) {
   return settings;
 }
 
-bool hasFixedWindow(const Step& n) { return n.isKnown("kernel") && n.isKnown("stride") && n.isKnown("padding"); }
+bool hasFixedWindow(const Step& n) {
+  return n.isKnown("kernel") && n.isKnown("stride") && n.isKnown("padding");
+}
 
 Wires convertMaxPool(const Step& n) {
   if (n.attributes.has("size")) return convertAdaptivePool(n);
@@ -249,10 +266,13 @@ VARP averageWithDivisor(const Step& n, const VARP& x) {
     const size_t i = 2 + before.size();
     axis.output = n.results[0].shape[i];
     before.push_back(axis.before);
-    after.push_back(axis.after + (roundsUp(n) ? std::max<int64_t>(axis.coveredInput() - n.type(0).shape[i], 0) : 0));
+    after.push_back(axis.after +
+                    (roundsUp(n) ? std::max<int64_t>(axis.coveredInput() - n.type(0).shape[i], 0) : 0));
   }
-  const Attributes window(windowAttributes(kernel.size(), n.attributes.ints("stride"), {0}, n.attributes.ints("dilation")));
-  const double factor = static_cast<double>(elementCount(kernel)) / static_cast<double>(n.attributes.integer("divisor"));
+  const Attributes window(
+      windowAttributes(kernel.size(), n.attributes.ints("stride"), {0}, n.attributes.ints("dilation")));
+  const double factor =
+      static_cast<double>(elementCount(kernel)) / static_cast<double>(n.attributes.integer("divisor"));
   return apply(Op::AveragePool, {pad(x, before, after)}, window.with({"kernel", kernel})) * factor;
 }
 
@@ -273,7 +293,8 @@ Wires convertAveragePool(const Step& n) {
 bool resizesAlike(const Step& a, const Step& b) {
   const auto isSame = [&](const Attribute& each) {
     const AttributeValue* other = b.attributes.find(each.name);
-    return other != nullptr && (each.name == "axis" || each.name == "size" || each.name == "scale" || *other == each.value);
+    return other != nullptr &&
+           (each.name == "axis" || each.name == "size" || each.name == "scale" || *other == each.value);
   };
   return std::all_of(a.attributes.all().begin(), a.attributes.all().end(), isSame);
 }
@@ -283,7 +304,8 @@ Wires convertResize(const Step& n) {
   const int rank = n.type(0).rank();
   std::vector<const Step*> byAxis(rank);
   const Step* first = &n;
-  for (const Step* step = &n; step && resizesAlike(n, *step) && !byAxis[step->axis()]; step = step->feeder(0, Op::Resize)) {
+  for (const Step* step = &n; step && resizesAlike(n, *step) && !byAxis[step->axis()];
+       step = step->feeder(0, Op::Resize)) {
     first = byAxis[step->axis()] = step;
   }
   Wires inputs = {first->input(0), {}};
@@ -294,7 +316,8 @@ Wires convertResize(const Step& n) {
       // Rounded up, so that 10 times 0.7 stays 7.
       const double scale = byAxis[axis]->attributes.real("scale");
       scales[axis] = static_cast<float>(scale);
-      if (scales[axis] < scale) scales[axis] = std::nextafter(scales[axis], std::numeric_limits<float>::max());
+      if (scales[axis] < scale)
+        scales[axis] = std::nextafter(scales[axis], std::numeric_limits<float>::max());
     }
     inputs.push_back(n.builder.constant(Tensor::from(scales, {rank})).wire);
   } else {
@@ -305,16 +328,21 @@ Wires convertResize(const Step& n) {
         return VARPS{byAxis[axis] ? reshape(step.variableOf("size", in), {1}) : sizeOf(in[0], axis)};
       })[0]);
     }
-    inputs.insert(inputs.end(), {Wire(), n.builder.lower(sizes, [](const VARPS& in) { return VARPS{concat(in)}; })[0].wire});
+    inputs.insert(
+        inputs.end(),
+        {Wire(), n.builder.lower(sizes, [](const VARPS& in) { return VARPS{concat(in)}; })[0].wire});
   }
 
   constexpr const char* kModes[] = {"nearest", "linear", "cubic"};
-  constexpr const char* kCoordinates[] = {"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric"};
+  constexpr const char* kCoordinates[] = {"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric",
+                                          "align_corners", "asymmetric"};
   constexpr const char* kRoundings[] = {"round_prefer_ceil", "round_prefer_floor", "floor", "ceil"};
   const Attributes& options = n.attributes;
   const int64_t mode = options.integer("mode");
-  if (static_cast<Coordinates>(options.integer("coordinates")) == Coordinates::HalfPixelSymmetric) n.builder.needOpset(19);
-  const bool antialias = options.flag("antialias") && static_cast<Interpolation>(mode) != Interpolation::Nearest;
+  if (static_cast<Coordinates>(options.integer("coordinates")) == Coordinates::HalfPixelSymmetric)
+    n.builder.needOpset(19);
+  const bool antialias =
+      options.flag("antialias") && static_cast<Interpolation>(mode) != Interpolation::Nearest;
   const bool hasOuterTaps = antialias || static_cast<Interpolation>(mode) == Interpolation::Cubic;
   return {n.add("Resize", inputs,
                 {{"mode", kModes[mode]},
@@ -336,7 +364,8 @@ VARP sampleWithEqualRanks(const VARPS& in, const Attributes& attributes) {
 
 Wires convertGridSample(const Step& n) {
   const int rank = n.type(0).rank();
-  if (rank == 3 || n.type(1).rank() != rank) return {n.compute([&](const VARPS& in) { return sampleWithEqualRanks(in, n.attributes); })};
+  if (rank == 3 || n.type(1).rank() != rank)
+    return {n.compute([&](const VARPS& in) { return sampleWithEqualRanks(in, n.attributes); })};
   if (rank != 4) n.builder.needOpset(20);
   constexpr const char* kOldModes[] = {"nearest", "bilinear", "bicubic"};
   constexpr const char* kModes[] = {"nearest", "linear", "cubic"};
@@ -375,7 +404,8 @@ VARP attendWithSoftmax(const VARPS& in, const Attributes& attributes) {
                      : size > 0              ? scalar(1 / std::sqrt(size), dtype)
                                              : rsqrt(cast(maximum(sizeOf(query, -1), 1), dtype));
   const VARP scores = matmul(query, transpose(forEachQueryHead(in[1], query))) * scale;
-  const VARP weights = dropout(softmax(bias ? scores + bias : scores), attributes.real("dropout"), attributes.flag("training"));
+  const VARP weights = dropout(softmax(bias ? scores + bias : scores), attributes.real("dropout"),
+                               attributes.flag("training"));
   const VARP mixed = matmul(weights, forEachQueryHead(in[2], query));
   return isBlind ? where(isBlind, 0, mixed) : mixed;
 }
@@ -389,10 +419,13 @@ Wires convertRotary(const Step& n) {
   return {n.compute([&](const VARPS& in) {
     const bool interleaved = n.attributes.flag("interleaved");
     const VARP count = sizeOf(in[1], -1);
-    const auto part = [&](const VARP& start, const VARP& stop, int64_t step) { return sliceBy(in[0], start, stop, {-1}, {step}); };
+    const auto part = [&](const VARP& start, const VARP& stop, int64_t step) {
+      return sliceBy(in[0], start, stop, {-1}, {step});
+    };
     const VARP first = interleaved ? part(count * 0, count * 2, 2) : part(count * 0, count, 1);
     const VARP second = interleaved ? part(count * 0 + 1, count * 2, 2) : part(count, count * 2, 1);
-    const VARP pairs = stack({first * in[1] - second * in[2], second * in[1] + first * in[2]}, interleaved ? -1 : -2);
+    const VARP pairs =
+        stack({first * in[1] - second * in[2], second * in[1] + first * in[2]}, interleaved ? -1 : -2);
     return concat({flatten(pairs, -2), part(count * 2, sizeOf(in[0], -1), 1)}, -1);
   })};
 }
@@ -404,7 +437,8 @@ struct InputLayer {
     const Step* sum = n.feeder(0, Op::Add);
     const Step* product = (sum ? sum : &n)->feeder(0, Op::MatMul);
     if (product == nullptr || product->type(1).rank() != 2 || product->attributes.flag("transpose_a") ||
-        !product->attributes.flag("transpose_b") || (sum && sum->type(1).shape != Shape{n.type(1).shape[0]})) {
+        !product->attributes.flag("transpose_b") ||
+        (sum && sum->type(1).shape != Shape{n.type(1).shape[0]})) {
       return;
     }
     x = product->operands[0];
@@ -437,24 +471,35 @@ Wires convertRecurrent(const Step& n) {
     for (int64_t row = 0; row < hidden; ++row) order.push_back(gate * hidden + row);
   }
   const Wire gateOrder = builder.integers(order);
-  const auto oneDirection = [&](Wire wire) { return wire ? n.add("Unsqueeze", {wire, builder.integers({0})}) : wire; };
+  const auto oneDirection = [&](Wire wire) {
+    return wire ? n.add("Unsqueeze", {wire, builder.integers({0})}) : wire;
+  };
   const auto reordered = [&](Wire wire) { return oneDirection(n.add("Gather", {wire, gateOrder})); };
-  const auto biasOf = [&](Wire wire) { return wire ? reordered(wire) : builder.constant(Tensor::zeros({dtype, {1, rows}})).wire; };
+  const auto biasOf = [&](Wire wire) {
+    return wire ? reordered(wire) : builder.constant(Tensor::zeros({dtype, {1, rows}})).wire;
+  };
   const InputLayer layer(n);
-  const Wire weight = layer.weight.wire ? layer.weight.wire : n.compute([&](const VARPS&) { return eye(rows, rows, dtype); });
+  const Wire weight =
+      layer.weight.wire ? layer.weight.wire : n.compute([&](const VARPS&) { return eye(rows, rows, dtype); });
   const Wire lengths = given[Recurrence::kLengths].wire;
-  const Wires inputs = {layer.x.wire,
-                        reordered(weight),
-                        reordered(n.input(1)),
-                        n.add("Concat", {biasOf(layer.bias.wire), biasOf(given[Recurrence::kBias].wire)}, {{"axis", 1}}),
-                        lengths ? builder.cast(lengths, DType::Int64, DType::Int32) : Wire(),
-                        oneDirection(given[Recurrence::kHidden].wire),
-                        isLstm ? oneDirection(given[Recurrence::kCell].wire) : Wire()};
+  const Wires inputs = {
+      layer.x.wire,
+      reordered(weight),
+      reordered(n.input(1)),
+      n.add("Concat", {biasOf(layer.bias.wire), biasOf(given[Recurrence::kBias].wire)}, {{"axis", 1}}),
+      lengths ? builder.cast(lengths, DType::Int64, DType::Int32) : Wire(),
+      oneDirection(given[Recurrence::kHidden].wire),
+      isLstm ? oneDirection(given[Recurrence::kCell].wire) : Wire()};
   Settings settings = {{"hidden_size", hidden}, {"direction", recurrence.reverse ? "reverse" : "forward"}};
   if (isGru) settings.emplace_back("linear_before_reset", 1);
-  if (recurrence.cell == RecurrentCell::Relu) settings.emplace_back("activations", std::vector<std::string>{"Relu"});
-  Wires wires = builder.addWithOutputs(isLstm ? "LSTM" : isGru ? "GRU" : "RNN", inputs, isLstm ? 3 : 2, settings);
-  for (size_t i = 0; i < wires.size(); ++i) wires[i] = n.add("Squeeze", {wires[i], builder.integers({i == 0 ? 1 : 0})});
+  if (recurrence.cell == RecurrentCell::Relu)
+    settings.emplace_back("activations", std::vector<std::string>{"Relu"});
+  Wires wires = builder.addWithOutputs(isLstm  ? "LSTM"
+                                       : isGru ? "GRU"
+                                               : "RNN",
+                                       inputs, isLstm ? 3 : 2, settings);
+  for (size_t i = 0; i < wires.size(); ++i)
+    wires[i] = n.add("Squeeze", {wires[i], builder.integers({i == 0 ? 1 : 0})});
   return wires;
 }
 
@@ -468,7 +513,8 @@ VARP crossEntropyOf(const VARPS& in, const Attributes& attributes) {
   const bool hasLabels = !isFloating(in[1].dtype());
   const VARP counts = hasLabels ? notEqual(in[1], attributes.integer("ignore")) : VARP();
   const VARP labels = hasLabels ? where(counts, in[1], 0) : VARP();
-  VARP losses = hasLabels ? squeeze(gather(terms, axis, unsqueeze(labels, {axis})), {axis}) : sum(terms * in[1], {axis});
+  VARP losses = hasLabels ? squeeze(gather(terms, axis, unsqueeze(labels, {axis})), {axis})
+                          : sum(terms * in[1], {axis});
   if (const double smoothing = attributes.real("smoothing"); smoothing > 0) {
     losses = losses * (1 - smoothing) + mean(terms, {axis}) * smoothing;
   }
@@ -496,13 +542,16 @@ Wire withWeightAndBias(const Step& step) {
   }
   const Shape& result = step.type(0).shape;
   if (result.size() < 2 || result[1] == kFree) return {};
-  if (layer.op == Op::MatMul && isGemm(layer) && bias == Shape{result[1]}) return addGemm(layer, step.input(1));
+  if (layer.op == Op::MatMul && isGemm(layer) && bias == Shape{result[1]})
+    return addGemm(layer, step.input(1));
 
   Shape perChannel(result.size() - 1, 1);
   perChannel[0] = result[1];
   const Step* spread = step.feeder(1, Op::Unsqueeze);
   const bool isConv = layer.op == Op::Conv || layer.op == Op::ConvInputGradient;
-  return isConv && spread && spread->type(0).rank() == 1 && bias == perChannel ? addConv(layer, spread->input(0)) : Wire();
+  return isConv && spread && spread->type(0).rank() == 1 && bias == perChannel
+             ? addConv(layer, spread->input(0))
+             : Wire();
 }
 
 Converters networkConverters() {

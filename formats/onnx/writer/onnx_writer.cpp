@@ -28,7 +28,8 @@ void removeUnused(Graph& graph, std::vector<bool>& needed) {
       if (input) needed[input.id] = true;
     }
     for (const Setting& setting : node->settings) {
-      if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&setting.value)) removeUnused(**body, needed);
+      if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&setting.value))
+        removeUnused(**body, needed);
     }
     kept.push_back(std::move(*node));
   }
@@ -44,11 +45,14 @@ std::string roleOf(const VARP& slot) {
 class DocumentBuilder {
  public:
   DocumentBuilder(const Model& model, int opset)
-      : model_(model), builder_(opset), document_{.name = model.name, .opset = opset, .metadata = model.metadata} {
+      : model_(model),
+        builder_(opset),
+        document_{.name = model.name, .opset = opset, .metadata = model.metadata} {
     const Program& program = model.eval.program;
     Values operands;
     for (size_t i = 0; i < model.inputNames.size(); ++i) {
-      const Carried& input = operands.emplace_back(Known{program.typeOf(program.inputs[i])}, builder_.newWire());
+      const Carried& input =
+          operands.emplace_back(Known{program.typeOf(program.inputs[i])}, builder_.newWire());
       name(input.wire, model.inputNames[i]);
       builder_.graph().inputs.push_back(portOf(input, model.inputNames[i]));
     }
@@ -67,7 +71,8 @@ class DocumentBuilder {
   Document finish() && {
     std::string refused;
     for (const std::string& op : builder_.refused()) refused += message(refused.empty() ? "" : ", ", op);
-    if (!refused.empty()) fail("ONNX cannot express ", refused, ". Save as .lz, or cut the model before that");
+    if (!refused.empty())
+      fail("ONNX cannot express ", refused, ". Save as .lz, or cut the model before that");
 
     Graph& graph = document_.graph = std::move(builder_.graph());
     for (size_t i = 0; i < graph.initializers.size(); ++i) {
@@ -100,7 +105,8 @@ class DocumentBuilder {
   void addOutput(Carried output, const std::string& wanted, int firstComputed) {
     if (nameOf(output.wire) != wanted) {
       if (taken_.contains(wanted)) {
-        fail("ONNX cannot have an input and an output that are both named \"", wanted, "\"; give output names");
+        fail("ONNX cannot have an input and an output that are both named \"", wanted,
+             "\"; give output names");
       }
       if (output.wire.id < firstComputed || !nameOf(output.wire).empty()) {
         output.wire = builder_.add("Identity", {output.wire});

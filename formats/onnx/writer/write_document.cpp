@@ -26,9 +26,10 @@ constexpr int64_t kPageBytes = 4096;
 TensorProto::DataType elementTypeOf(DType dtype) {
   // In the order of `DType`.
   constexpr TensorProto::DataType kTypes[] = {
-      TensorProto::FLOAT,  TensorProto::DOUBLE, TensorProto::BFLOAT16, TensorProto::FLOAT16, TensorProto::INT64,
-      TensorProto::INT32,  TensorProto::INT16,  TensorProto::INT8,     TensorProto::UINT64,  TensorProto::UINT32,
-      TensorProto::UINT16, TensorProto::UINT8,  TensorProto::BOOL};
+      TensorProto::FLOAT,  TensorProto::DOUBLE, TensorProto::BFLOAT16, TensorProto::FLOAT16,
+      TensorProto::INT64,  TensorProto::INT32,  TensorProto::INT16,    TensorProto::INT8,
+      TensorProto::UINT64, TensorProto::UINT32, TensorProto::UINT16,   TensorProto::UINT8,
+      TensorProto::BOOL};
   return kTypes[static_cast<size_t>(dtype)];
 }
 
@@ -172,7 +173,8 @@ class SinkStream : public google::protobuf::io::CopyingOutputStream {
 };
 
 void writeMessage(const onnx::ModelProto& model, const ByteSink& sink) {
-  if (model.ByteSizeLong() > INT_MAX) fail<FileError>("the graph is past ONNX's limit of 2 GB without its weights");
+  if (model.ByteSizeLong() > INT_MAX)
+    fail<FileError>("the graph is past ONNX's limit of 2 GB without its weights");
   constexpr int kBufferBytes = 1 << 20;
   SinkStream stream(sink);
   google::protobuf::io::CopyingOutputStreamAdaptor buffered(&stream, kBufferBytes);
@@ -182,7 +184,9 @@ void writeMessage(const onnx::ModelProto& model, const ByteSink& sink) {
 }
 
 /// "x.onnx.data", then "x.onnx.1.data".
-std::array<fs::path, 2> dataFilesOf(const fs::path& path) { return {path.string() + ".data", path.string() + ".1.data"}; }
+std::array<fs::path, 2> dataFilesOf(const fs::path& path) {
+  return {path.string() + ".data", path.string() + ".1.data"};
+}
 
 /// Whether the model at `path` keeps weights in `data`, whose name is then a string of the message.
 bool refersTo(const fs::path& path, const fs::path& data) {
