@@ -53,8 +53,8 @@ ImagePreprocessing defaultsFor(const Type& input) {
   if (fitted.height == fitted.width) fitted.resizeTo = fitted.height;
   if (shape[fitted.channelsLast ? 3 : 1] == 1) {
     fitted.channels = 1;
-    fitted.mean = {0};
-    fitted.deviation = {1};
+    fitted.mean.assign(1, 0);
+    fitted.deviation.assign(1, 1);
   }
   return fitted;
 }
