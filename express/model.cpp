@@ -7,18 +7,14 @@
 
 #include "core/message.hpp"
 #include "express/apply.hpp"
+#include "express/module/tree.hpp"
 #include "lazulite/grad.hpp"
+#include "lazulite/pipeline_module.hpp"
 
 namespace lz {
 namespace {
 
 using NameSet = std::unordered_set<std::string>;
-
-std::string claimName(const std::string& wanted, NameSet& taken) {
-  std::string name = wanted;
-  for (size_t suffix = 1; !taken.insert(name).second; ++suffix) name = message(wanted, "_", suffix);
-  return name;
-}
 
 void requireDistinct(const std::vector<std::string>& names, std::string_view role) {
   NameSet seen;
@@ -27,50 +23,22 @@ void requireDistinct(const std::vector<std::string>& names, std::string_view rol
   }
 }
 
-/// One graph of a model as formulas, in which tensors are found by name.
-class NamedFormulas {
- public:
-  NamedFormulas(const Model& model, const ModelGraph& graph) {
-    const Program& program = graph.program;
-    const VARPS values = replayAll(program, symbolicOperands(model, graph));
-    for (size_t i = 0; i < model.inputNames.size(); ++i) add(model.inputNames[i], values[program.inputs[i]]);
-    for (size_t i = 0; i < model.outputNames.size(); ++i) {
-      add(model.outputNames[i], values[program.outputs[i]]);
-    }
-    for (const Instruction& instruction : program.instructions) {
-      for (const ValueId id : instruction.outputs) add(program.values[id].name, values[id]);
-    }
+std::string someOf(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 12;
+  std::string text;
+  for (size_t i = 0; i < std::min(kShown, names.size()); ++i) {
+    text += message(i > 0 ? ", \"" : "\"", names[i], "\"");
   }
-
-  VARPS find(const std::vector<std::string>& names) const {
-    VARPS found;
-    for (const std::string& name : names) {
-      const auto entry = byName_.find(name);
-      if (entry == byName_.end()) fail("the model has no tensor named \"", name, "\"; it has ", someNames());
-      found.push_back(entry->second);
-    }
-    return found;
-  }
-
- private:
-  void add(const std::string& name, const VARP& variable) {
-    if (!name.empty() && byName_.emplace(name, variable).second) names_.push_back(name);
-  }
-
-  std::string someNames() const {
-    constexpr size_t kShown = 12;
-    std::string text;
-    for (size_t i = 0; i < std::min(kShown, names_.size()); ++i) {
-      text += message(i > 0 ? ", \"" : "\"", names_[i], "\"");
-    }
-    return names_.size() > kShown ? message(text, " and ", names_.size() - kShown, " more") : text;
-  }
-
-  std::unordered_map<std::string, VARP> byName_;
-  std::vector<std::string> names_;
-};
+  return names.size() > kShown ? message(text, " and ", names.size() - kShown, " more") : text;
+}
 
 }  // namespace
+
+std::string claimName(const std::string& wanted, NameSet& taken) {
+  std::string name = wanted;
+  for (size_t suffix = 1; !taken.insert(name).second; ++suffix) name = message(wanted, "_", suffix);
+  return name;
+}
 
 ValueIds appendRecorded(Program& program, Instruction instruction) {
   const RecordingScope recordingScope;
@@ -97,6 +65,14 @@ std::vector<ModelSlot> slotsOf(const Module& module) {
     ModelSlot& slot = slots[positions.at(value.node().get())];
     slot.persistent = true;
     if (name != slot.name) slot.aliases.push_back(name);
+  }
+  for (const auto& [prefix, below] : ModuleTree::modules(module, false)) {
+    const auto* loaded = dynamic_cast<const PipelineModule*>(below);
+    if (loaded == nullptr) continue;
+    for (const auto& [path, cell] : ModuleTree::weights(*loaded, false)) {
+      std::vector<std::string>& names = slots[positions.at(cell->value.node().get())].nodeNames;
+      for (const std::string& name : loaded->nodeNamesOf(path)) names.push_back(prefix + name);
+    }
   }
   return slots;
 }
@@ -152,24 +128,40 @@ VARPS symbolicOperands(const Model& model, const ModelGraph& graph) {
   return operands;
 }
 
-Model cutModel(const Model& model, const std::vector<std::string>& inputs,
-               const std::vector<std::string>& outputs) {
-  requireDistinct(inputs, "input");
-  requireDistinct(outputs, "output");
-  Model part{.name = model.name,
-             .inputNames = inputs.empty() ? model.inputNames : inputs,
-             .outputNames = outputs.empty() ? model.outputNames : outputs,
-             .metadata = model.metadata};
+std::vector<const ModelGraph*> graphsOf(const Model& model) {
+  if (model.training) return {&model.eval, &*model.training};
+  return {&model.eval};
+}
 
-  const RecordingScope recordingScope;
-  const GradMode gradMode(true);
-  const auto recordPart = [&](const ModelGraph& graph) {
-    const NamedFormulas formulas(model, graph);
-    return record(formulas.find(part.inputNames), formulas.find(part.outputNames));
+ValueIds valuesNamed(const Model& model, const ModelGraph& graph, const std::vector<std::string>& names) {
+  const Program& program = graph.program;
+  std::unordered_map<std::string, ValueId> byName;
+  std::vector<std::string> known;
+  const auto add = [&](const std::string& name, ValueId id) {
+    if (!name.empty() && byName.emplace(name, id).second) known.push_back(name);
   };
-  std::vector<Recording> recordings{recordPart(model.eval)};
-  if (model.training) recordings.push_back(recordPart(*model.training));
+  for (size_t i = 0; i < model.inputNames.size(); ++i) add(model.inputNames[i], program.inputs[i]);
+  for (size_t i = 0; i < model.outputNames.size(); ++i) add(model.outputNames[i], program.outputs[i]);
+  for (const Instruction& instruction : program.instructions) {
+    for (const ValueId id : instruction.outputs) add(program.values[id].name, id);
+  }
+  requireDistinct(names, "tensor");
+  ValueIds found;
+  for (const std::string& name : names) {
+    const auto entry = byName.find(name);
+    if (entry == byName.end()) fail("the model has no tensor named \"", name, "\"; it has ", someOf(known));
+    found.push_back(entry->second);
+  }
+  return found;
+}
 
+Model partOf(const Model& model, std::vector<std::string> inputNames, std::vector<std::string> outputNames,
+             std::vector<Recording> recordings) {
+  Model part{.name = model.name,
+             .inputNames = std::move(inputNames),
+             .outputNames = std::move(outputNames),
+             .metadata = model.metadata,
+             .batchObstacle = model.batchObstacle};
   std::unordered_set<const Node*> used;
   for (const Recording& recording : recordings) {
     for (const VARP& slot : recording.slots) used.insert(slot.node().get());
@@ -178,8 +170,37 @@ Model cutModel(const Model& model, const std::vector<std::string>& inputs,
     if (used.contains(slot.value.node().get())) part.slots.push_back(slot);
   }
   part.eval = bindToSlots(std::move(recordings.front()), part);
-  if (model.training) part.training = bindToSlots(std::move(recordings.back()), part);
+  if (recordings.size() > 1) part.training = bindToSlots(std::move(recordings.back()), part);
   return part;
+}
+
+Model cutModel(const Model& model, const std::vector<std::string>& inputs,
+               const std::vector<std::string>& outputs) {
+  requireDistinct(inputs, "input");
+  requireDistinct(outputs, "output");
+  const std::vector<std::string>& inputNames = inputs.empty() ? model.inputNames : inputs;
+  const std::vector<std::string>& outputNames = outputs.empty() ? model.outputNames : outputs;
+  const RecordingScope recordingScope;
+  const GradMode gradMode(true);
+  std::vector<Recording> recordings;
+  for (const ModelGraph* graph : graphsOf(model)) {
+    const VARPS values = replayAll(graph->program, symbolicOperands(model, *graph));
+    const auto find = [&](const std::vector<std::string>& names) {
+      VARPS found;
+      for (const ValueId id : valuesNamed(model, *graph, names)) found.push_back(values[id]);
+      return found;
+    };
+    const VARPS from = find(inputNames);
+    recordings.push_back(record(from, find(outputNames)));
+  }
+  return partOf(model, inputNames, outputNames, std::move(recordings));
+}
+
+std::shared_ptr<PipelineModule> moduleLike(const Module& original, Model model) {
+  auto module = std::make_shared<PipelineModule>(std::move(model));
+  module->setIsTraining(original.getIsTraining());
+  module->setExecutor(original.executor());
+  return module;
 }
 
 }  // namespace lz

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "express/recording.hpp"
@@ -46,6 +47,9 @@ struct Model {
   std::string batchObstacle = {};
 };
 
+/// `wanted`, with a number after it if it is taken. The result is taken from then on.
+std::string claimName(const std::string& wanted, std::unordered_set<std::string>& taken);
+
 /// `Program::append` for a recorded program, in which attributes may come from operands.
 ValueIds appendRecorded(Program& program, Instruction instruction);
 
@@ -61,6 +65,19 @@ void renameOutputs(Model& model, const std::vector<std::string>& names);
 
 /// Unwritten inputs of the declared types, then the graph's slots: what to replay its program over.
 VARPS symbolicOperands(const Model& model, const ModelGraph& graph);
+
+/// The eval graph, then any graph for training.
+std::vector<const ModelGraph*> graphsOf(const Model& model);
+
+/// Inputs, outputs and inner tensors by name. Throws, with some that exist, if one does not.
+ValueIds valuesNamed(const Model& model, const ModelGraph& graph, const std::vector<std::string>& names);
+
+/// A model of the recordings, in the order of `graphsOf`, with those slots of `model` that they use.
+Model partOf(const Model& model, std::vector<std::string> inputNames, std::vector<std::string> outputNames,
+             std::vector<Recording> recordings);
+
+/// `model` as a module with the mode and executor of `original`.
+std::shared_ptr<PipelineModule> moduleLike(const Module& original, Model model);
 
 /// The part of `model` between the named tensors, with the slots that it uses. An empty list stands for the
 /// declared ones.

@@ -2,13 +2,17 @@
 #include "lazulite/pipeline_module.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "core/message.hpp"
+#include "core/passes/passes.hpp"
 #include "express/apply.hpp"
 #include "express/function.hpp"
 #include "express/model.hpp"
 #include "lazulite/grad.hpp"
+#include "lazulite/ops/creation.hpp"
+#include "lazulite/ops/elementwise.hpp"
 
 namespace lz {
 namespace {
@@ -33,10 +37,30 @@ std::string expectation(const Declarations& inputs) {
   return message(". The model expects ", inputs.empty() ? "no inputs" : text);
 }
 
+/// An input that the metadata gives a default for may be left out. It then has the first input's shape.
+VARPS withDefaults(VARPS inputs, const Declarations& declared,
+                   const std::map<std::string, std::string>& metadata) {
+  for (size_t i = 1; i < declared.size() && i <= inputs.size() && inputs[0]; ++i) {
+    if (i < inputs.size() && inputs[i]) continue;
+    const auto entry = metadata.find("lazulite.default." + declared[i].name);
+    if (entry == metadata.end()) continue;
+    const std::string& text = entry->second;
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size()) {
+      fail("the metadata \"", entry->first, "\" must be an integer, not \"", text, "\"");
+    }
+    inputs.resize(std::max(inputs.size(), i + 1));
+    inputs[i] = cast(fullLike(inputs[0], value), declared[i].value.dtype);
+  }
+  return inputs;
+}
+
 /// A graph that is ready to be called.
 struct Callable {
   Callable(Program program, std::vector<int> slotPositions)
-      : function(std::make_shared<Function>(std::move(program))), slots(std::move(slotPositions)) {}
+      : function(std::make_shared<Function>(removeDeadCode(std::move(program)))),
+        slots(std::move(slotPositions)) {}
 
   VARPS operands(const VARPS& inputs, const std::vector<Weight>& table) const {
     VARPS all;
@@ -126,9 +150,10 @@ void PipelineModule::requireDeclaredTypes(const VARPS& inputs) const {
 }
 
 VARPS PipelineModule::onForward(const VARPS& inputs) {
-  requireDeclaredTypes(inputs);
+  const VARPS all = withDefaults(inputs, graphs_->inputs, metadata_);
+  requireDeclaredTypes(all);
   const Callable& graph = getIsTraining() ? graphs_->training : graphs_->eval;
-  return graph.function->call(graph.operands(inputs, slots_));
+  return graph.function->call(graph.operands(all, slots_));
 }
 
 VARPS PipelineModule::forwardByName(const NamedVariables& inputs) {

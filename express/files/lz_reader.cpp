@@ -73,6 +73,7 @@ class Reader {
     if (stored_.eval() == nullptr) fail<FileError>("it holds no graph");
     model.eval = readGraph(*stored_.eval(), model);
     if (stored_.training() != nullptr) model.training = readGraph(*stored_.training(), model);
+    if (stored_.batch_obstacle() != nullptr) model.batchObstacle = text(stored_.batch_obstacle());
     return model;
   }
 
@@ -155,6 +156,9 @@ class Reader {
     ModelSlot slot{.name = text(stored.name()),
                    .aliases = distinctTexts(*stored.aliases()),
                    .persistent = stored.kind() != NonPersistentBuffer};
+    if (stored.node_names() != nullptr) {
+      for (const flatbuffers::String* name : *stored.node_names()) slot.nodeNames.push_back(text(name));
+    }
     if (stored.kind() > MAX) tooNew("\"", slot.name, "\" is of a kind");
     const Tensor& contents = element(tensors_, stored.tensor(), "tensor");
     slot.value = stored.kind() >= Buffer ? buffer(contents, slot.name) : parameter(contents, slot.name);

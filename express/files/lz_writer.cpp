@@ -26,7 +26,9 @@ class Writer {
     for (const ModelSlot& slot : model.slots) {
       const uint32_t tensor = addTensor(slot.value.read());
       const auto aliases = builder_.CreateVectorOfStrings(slot.aliases);
-      slots.push_back(stored::CreateSlot(builder_, text(slot.name), storedKind(slot), tensor, aliases));
+      const auto nodeNames = slot.nodeNames.empty() ? 0 : builder_.CreateVectorOfStrings(slot.nodeNames);
+      slots.push_back(
+          stored::CreateSlot(builder_, text(slot.name), storedKind(slot), tensor, aliases, nodeNames));
     }
     std::vector<Offset<stored::Entry>> metadata;
     for (const auto& [key, value] : model.metadata) {
@@ -42,8 +44,9 @@ class Writer {
     const auto tensors = builder_.CreateVector(storedTensors_);
     const auto storedSlots = builder_.CreateVector(slots);
     const auto programs = builder_.CreateVector(programs_);
+    const auto obstacle = model.batchObstacle.empty() ? 0 : text(model.batchObstacle);
     builder_.Finish(stored::CreateModel(builder_, name, entries, inputNames, outputNames, tensors,
-                                        storedSlots, programs, eval, training));
+                                        storedSlots, programs, eval, training, obstacle));
   }
 
   void writeTo(const ByteSink& sink) const {

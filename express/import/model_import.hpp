@@ -25,7 +25,7 @@ class ModelImport {
   VARP inlined(const std::string& name, Tensor contents);
   /// `source` under another name. Exporters merge equal weights this way, so a stored one becomes two.
   VARP alias(const std::string& name, const VARP& source);
-  /// Says that the stored tensors under `setting` are no weights, like the scale of a quantised tensor.
+  /// Says that `setting`, if it is a stored tensor, is no weight, like the scale of a quantised tensor.
   void keepFixed(const VARP& setting);
 
   /// Notes a converted node, for name patterns and errors. `scope` is the dotted path of the layer that it

@@ -1,12 +1,11 @@
 // Listing, loading, freezing and converting a module's parameters and buffers.
-#include <fnmatch.h>
-
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "core/message.hpp"
 #include "express/module/tree.hpp"
+#include "lazulite/adapt.hpp"
 
 namespace lz {
 namespace {
@@ -72,13 +71,9 @@ std::string listNames(std::string_view label, const std::vector<std::string>& na
 }
 
 void setTrainable(const Module& module, const std::string& pattern, bool trainable) {
-  bool matched = false;
-  for (const auto& [path, cell] : ModuleTree::weights(module)) {
-    if (cell->kind != Kind::Parameter || fnmatch(pattern.c_str(), path.c_str(), 0) != 0) continue;
-    cell->value.setRequiresGrad(trainable);
-    matched = true;
-  }
-  if (!matched && pattern != "*") {
+  const NamedVariables matched = findParameters(module, pattern);
+  for (const Named<VARP>& parameter : matched) parameter.value.setRequiresGrad(trainable);
+  if (matched.empty() && pattern != "*") {
     fail("no parameter of ", module.type(), " matches \"", pattern, "\"; a whole child is \"name.*\"");
   }
 }

@@ -32,7 +32,7 @@ struct ModelParts {
 };
 
 /// Splits at tensors from `tensorNames`. The trunk gives them first, then whatever else the rest needs from
-/// before the cut, such as a mask.
+/// before the cut, such as a mask or a shape.
 ModelParts splitAt(const PipelineModule& model, const std::vector<std::string>& tensors);
 
 /// Splits where trainable parameters begin, so that the trunk's outputs can be computed once, in eval mode.
@@ -41,7 +41,7 @@ ModelParts splitFrozen(const PipelineModule& model);
 
 /// The last linear layer or convolution before the model's first output.
 struct Head {
-  /// The tensor that it reads.
+  /// The tensor that it reads. A traced model may have no name for it.
   std::string features;
   /// Its weight, then its bias if it has one.
   std::vector<std::string> parameters;
@@ -57,7 +57,7 @@ Head findHead(const PipelineModule& model);
 std::shared_ptr<PipelineModule> replaceHead(const PipelineModule& model, int64_t classCount);
 
 /// The model up to the tensor `features`, followed by `head`, whose parameters are named "head.*".
-/// It shares the parameters of both.
+/// It shares the parameters of both. An empty name stands for the tensor that the old head reads.
 std::shared_ptr<PipelineModule> replaceHead(const PipelineModule& model, const std::string& features,
                                             const ModulePtr& head);
 
