@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "backend/chunked_kernel.hpp"
 #include "backend/tile/epilogue.hpp"
 #include "core/hash.hpp"
 #include "core/message.hpp"
@@ -90,7 +91,9 @@ class Chooser {
     for (const ValueId id : instruction.outputs) request.used.push_back(uses_[id] > 0);
     const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(),
                                      [](const Type& type) { return type.count() == 0; });
-    KernelPtr kernel = isEmpty ? nullptr : makeKernel(request);
+    KernelPtr kernel = isEmpty                         ? nullptr
+                       : instruction.op == Op::Chunked ? makeChunkedKernel(request)
+                                                       : makeKernel(request);
     Plan::Operation* made =
         add(std::move(kernel), describe(instruction), std::move(request.inputs), std::move(request.outputs));
     made->written = std::move(request.used);

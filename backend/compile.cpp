@@ -2,6 +2,7 @@
 #include "backend/bind.hpp"
 #include "backend/run.hpp"
 #include "backend/team.hpp"
+#include "core/passes/memory_passes.hpp"
 #include "core/passes/passes.hpp"
 
 namespace lz {
@@ -25,10 +26,11 @@ Program separateUpdates(Program program) {
 }
 
 PlanPtr fuseAndBind(Program program, const std::vector<HoistedPlan>& hoisted, const PlanOptions& options) {
-  if (options.optimize) program = contractMultiplyAdds(std::move(program));
+  if (options.optimize)
+    program = recomputeActivations(removeDeadCode(contractMultiplyAdds(std::move(program))));
   program = separateUpdates(removeDeadCode(std::move(program)));
   program = fuseElementwise(std::move(program), options.optimize);
-  if (options.optimize) program = placeEpilogues(std::move(program));
+  if (options.optimize) program = placeEpilogues(chunkRuns(std::move(program), options.threads));
   return bindKernels(std::move(program), hoisted, options);
 }
 

@@ -63,9 +63,13 @@ void runObserved(const Plan::Operation& operation, const Buffers& buffers) {
   // A plan that was made before the check was turned on may have packed inputs.
   const bool checks = observers().checksForNan && operation.packings.empty();
   const bool cameWithNan = checks && hasNan(operation.inputs, buffers.inputs);
-  const Clock::time_point start = Clock::now();
+  // A kernel that runs a plan is left with the time that the plan's steps do not account for.
+  thread_local Clock::duration accounted{};
+  const Clock::time_point start = Clock::now() - accounted;
   operation.kernel->run(buffers);
-  const std::chrono::duration<double> time = Clock::now() - start;
+  const Clock::duration own = Clock::now() - accounted - start;
+  accounted += own;
+  const std::chrono::duration<double> time = own;
   if (checks && hasNan(operation.outputs, buffers.outputs, operation.written)) {
     fail(withShapes(operation), cameWithNan
                                     ? " is the first op to be given a NaN, which is in the data or a weight"

@@ -76,18 +76,23 @@ void Run::finish() {
 }
 
 void Run::runSteps(size_t first, size_t last, bool interruptible) {
+  lz::runSteps(*plan_, {static_cast<int64_t>(first), static_cast<int64_t>(last)}, pointers_.data(),
+               {interruptible});
+}
+
+void runSteps(const Plan& plan, Range steps, void** pointers, StepOptions options) {
   const Observers& watching = observers();
-  const bool observed = watching.profiles || watching.checksForNan;
-  const bool polls = interruptible && watching.checksForInterrupt;
-  void** arguments = pointers_.data() + plan_->arenaBlock + 1;
-  for (size_t index = first; index < last; ++index) {
-    const Plan::Step& step = plan_->steps[index];
+  const bool observed = options.observed && (watching.profiles || watching.checksForNan);
+  const bool polls = options.interruptible && watching.checksForInterrupt;
+  void** arguments = pointers + plan.arenaBlock + 1;
+  for (int64_t index = steps.begin; index < steps.end; ++index) {
+    const Plan::Step& step = plan.steps[index];
     const Plan::Operation& operation = *step.operation;
     if (!operation.kernel) continue;
     const size_t operands = step.inputCount + operation.outputs.size();
     for (size_t i = 0; i <= operands; ++i) {
-      const Plan::Address& address = plan_->addresses[step.firstAddress + i];
-      arguments[i] = static_cast<std::byte*>(pointers_[address.block]) + address.offset;
+      const Plan::Address& address = plan.addresses[step.firstAddress + i];
+      arguments[i] = static_cast<std::byte*>(pointers[address.block]) + address.offset;
     }
     const Buffers buffers = {arguments, arguments + step.inputCount,
                              static_cast<std::byte*>(arguments[operands])};

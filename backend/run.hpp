@@ -2,8 +2,18 @@
 #pragma once
 
 #include "backend/plan.hpp"
+#include "backend/team.hpp"
 
 namespace lz {
+
+struct StepOptions {
+  bool interruptible = false;
+  /// Whether profiles and the NaN check see the steps.
+  bool observed = true;
+};
+
+/// `pointers` has each block's memory, then room for one step's arguments.
+void runSteps(const Plan& plan, Range steps, void** pointers, StepOptions options);
 
 class Run {
  public:

@@ -4,6 +4,7 @@
 
 #include "backend/tile/tile_runner.hpp"
 #include "core/memory_pool.hpp"
+#include "core/passes/fusion_group.hpp"
 #include "core/shape_math.hpp"
 
 namespace lz {

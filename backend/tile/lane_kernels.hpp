@@ -25,6 +25,8 @@ inline constexpr int64_t kPeriodUnit = 64;
 struct TileOperand {
   void* data = nullptr;
   int64_t period = INT64_MAX;
+  /// Where its rows lie apart, which only chains allow.
+  int64_t rowStride = 0;
 };
 
 inline constexpr int kMostMapOperands = 4;

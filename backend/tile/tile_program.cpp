@@ -25,8 +25,12 @@ bool staysInRange(Op op) {
   return std::find(kExact.begin(), kExact.end(), op) != kExact.end();
 }
 
-int64_t costOf(Op op) {
-  return op >= Op::Sqrt && op <= Op::Sigmoid ? 12 : op >= Op::Divide && op <= Op::Atan2 ? 6 : 1;
+/// No comparison with NaN holds, so not even an infinite value reaches a missing bound.
+void takeBounds(TileStep& step, const Instruction& instruction) {
+  const double low = instruction.attributes.real("low");
+  const double high = instruction.attributes.real("high");
+  step.low = low == -HUGE_VAL ? NAN : low;
+  step.high = high == HUGE_VAL ? NAN : high;
 }
 
 /// Makes `second` compute `first` too, if there is a loop for the two.
@@ -58,9 +62,9 @@ void pairCheapSteps(TileProgram& program, size_t slots) {
   std::vector<int> readers(slots);
   for (const TileTransfer& store : program.stores) ++readers[store.slot];
   for (const TileStep& step : program.steps) {
-    for (auto at = step.operands.begin(); at != step.operands.end(); ++at) {
-      readers[*at] += std::find(step.operands.begin(), at, *at) == at ? 1 : 0;
-    }
+    const std::span<const int> reads = program.readsOf(step);
+    for (auto at = reads.begin(); at != reads.end(); ++at)
+      readers[*at] += std::find(reads.begin(), at, *at) == at ? 1 : 0;
   }
   std::vector<const TileStep*> producers(slots);
   for (TileStep& step : program.steps) {
@@ -74,14 +78,19 @@ void pairCheapSteps(TileProgram& program, size_t slots) {
 
 class Builder {
  public:
-  Builder(TileProgram& program, const Program& body, int64_t columns)
-      : program_(program), body_(body), columns_(columns), forms_(body.values.size()) {}
+  Builder(TileProgram& program, const Program& body)
+      : program_(program), body_(body), forms_(body.values.size()) {}
 
   void build() {
-    program_.space = reshaped(spaceOf(body_));
+    program_.space = spaceOf(body_);
     program_.count = elementCount(program_.space);
-    for (const Instruction& instruction : body_.instructions) {
-      program_.cost += costOf(instruction.op);
+    std::vector<bool> absorbed;
+    const std::vector<ChainMatch> matches = findChains(body_, absorbed);
+    for (size_t i = 0; i < matches.size(); ++i) {
+      const Instruction& instruction = body_.instructions[i];
+      program_.cost += elementwiseCost(instruction.op);
+      if (matches[i].chain != nullptr) chain(matches[i]);
+      if (absorbed[i]) continue;
       if (infoOf(instruction.op).opClass == OpClass::Reduction) {
         reduce(instruction);
       } else if (instruction.op == Op::Cast) {
@@ -102,6 +111,7 @@ class Builder {
     removeDeadSteps();
     pairCheapSteps(program_, slotBytes_.size());
     removeDeadSteps();
+    leaveChainOperandsInPlace();
     program_.capacity = std::min(program_.count, capacity());
     assignRegisters();
   }
@@ -114,19 +124,12 @@ class Builder {
     bool perRow;
   };
 
-  Shape reshaped(Shape shape) const {
-    if (columns_ == 0 || spaceOf(body_).back() == columns_) return shape;
-    shape.push_back(shape.back() == 1 ? 1 : columns_);
-    shape[shape.size() - 2] /= shape.back();
-    return shape;
-  }
-
-  Shape shapeOf(ValueId id) const { return reshaped(body_.typeOf(id).shape); }
+  const Shape& shapeOf(ValueId id) const { return body_.typeOf(id).shape; }
   DType dtypeOf(ValueId id) const { return body_.typeOf(id).dtype; }
   bool isPerRow(ValueId id) const { return body_.typeOf(id).count() != program_.count; }
 
   Ints stridesIn(ValueId id) const {
-    const Shape shape = shapeOf(id);
+    const Shape& shape = shapeOf(id);
     Ints strides = stridesOf(shape);
     for (size_t axis = 0; axis < shape.size(); ++axis)
       strides[axis] *= shape[axis] == program_.space[axis] ? 1 : 0;
@@ -201,13 +204,7 @@ class Builder {
 
   void map(const Instruction& instruction) {
     TileStep step{.op = instruction.op};
-    if (step.op == Op::Clamp || step.op == Op::Gate) {
-      // No comparison with NaN holds, so not even an infinite value reaches a missing bound.
-      const double low = instruction.attributes.real("low");
-      const double high = instruction.attributes.real("high");
-      step.low = low == -HUGE_VAL ? NAN : low;
-      step.high = high == HUGE_VAL ? NAN : high;
-    }
+    if (step.op == Op::Clamp || step.op == Op::Gate) takeBounds(step, instruction);
     const ValueIds& inputs = instruction.inputs;
     define(instruction, mapped(step, inputs, laneFor(inputs.back()), isPerRow(instruction.outputs[0])));
   }
@@ -232,34 +229,88 @@ class Builder {
     const ValueId result = instruction.outputs[0];
     const DType lane = laneFor(instruction.inputs[0]);
     const Form operand = formOf(instruction.inputs[0], lane, false);
-    const FoldKernels fold = foldKernels(instruction.op, lane);
-    const int64_t count = body_.typeOf(result).count();
-    const int64_t length = program_.count / count;
+    const int64_t length = program_.count / body_.typeOf(result).count();
     if (shapeOf(result).back() == 1 && length == program_.columns() && length <= kLongestFusedRow) {
       program_.needsWholeRows = true;
-      return define(instruction,
-                    emit({.kind = Kind::FoldRows, .op = instruction.op, .fold = fold}, operand, lane, true));
+      return define(
+          instruction,
+          emit({.kind = Kind::FoldRows, .op = instruction.op, .fold = foldKernels(instruction.op, lane)},
+               operand, lane, true));
     }
-    const auto output = std::find(body_.outputs.begin(), body_.outputs.end(), result) - body_.outputs.begin();
-    const bool cascades = instruction.op == Op::Sum && lane == DType::Float32 && length > kLongestPlainSum;
     program_.steps.push_back({.kind = Kind::Accumulate,
-                              .result = static_cast<int>(program_.reductions.size()),
+                              .result = addReduction(instruction.op, result, lane),
                               .operands = {operand.slot, operand.slot, operand.slot, operand.slot}});
-    program_.reductions.push_back({static_cast<int>(output), instruction.op, stridesIn(result), count,
-                                   dtypeOf(result), lane, fold, cascades});
+  }
+
+  int addReduction(Op op, ValueId result, DType lane) {
+    const auto output = std::find(body_.outputs.begin(), body_.outputs.end(), result) - body_.outputs.begin();
+    const int64_t count = body_.typeOf(result).count();
+    const bool cascades =
+        op == Op::Sum && lane == DType::Float32 && program_.count / count > kLongestPlainSum;
+    program_.reductions.push_back({static_cast<int>(output), op, stridesIn(result), count, dtypeOf(result),
+                                   lane, foldKernels(op, lane), cascades});
+    return static_cast<int>(program_.reductions.size() - 1);
+  }
+
+  void chain(const ChainMatch& match) {
+    const std::vector<Chain::Node>& nodes = match.chain->nodes;
+    TileStep step{.kind = Kind::Chain, .result = static_cast<int>(program_.chains.size())};
+    TileChain chain{match.chain};
+    const auto countOf = [&](Op op) {
+      return static_cast<size_t>(std::ranges::count(nodes, op, &Chain::Node::op));
+    };
+    chain.streams = countOf(Op::Placeholder);
+    chain.isScalar.resize(countOf(Op::Literal));
+    chain.operands.resize(chain.streams + chain.isScalar.size());
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const ValueId id = match.values[i];
+      const size_t number = nodes[i].operands[0];
+      if (nodes[i].op == Op::Literal) chain.isScalar[number] = shapeOf(id).back() == 1;
+      if (nodes[i].isOperand())
+        chain.operands[number + (nodes[i].op == Op::Literal ? chain.streams : 0)] =
+            formOf(id, DType::Float32, false).slot;
+      if (nodes[i].op == Op::Clamp || nodes[i].op == Op::Gate)
+        takeBounds(step, body_.instructions[producersOf(body_)[id]]);
+    }
+    for (const int node : match.chain->results) {
+      forms_[match.values[node]] = {newForm(DType::Float32, false)};
+      chain.results.push_back(forms_[match.values[node]][0].slot);
+    }
+    for (const int node : match.chain->totals)
+      chain.reductions.push_back(addReduction(Op::Sum, match.values[node], dtypeOf(match.values[node])));
+    program_.chains.push_back(std::move(chain));
+    program_.steps.push_back(step);
+  }
+
+  void leaveChainOperandsInPlace() {
+    std::vector<bool> needsRegister(slotBytes_.size());
+    for (const TileStep& step : program_.steps) {
+      if (step.kind == Kind::Chain) continue;
+      for (const int slot : program_.readsOf(step)) needsRegister[slot] = true;
+      for (const int slot : program_.writesOf(step)) needsRegister[slot] = true;
+    }
+    for (auto* transfers : {&program_.loads, &program_.stores}) {
+      for (TileTransfer& transfer : *transfers) {
+        transfer.staysInPlace =
+            !needsRegister[transfer.slot] && transfer.dtype == transfer.lane && transfer.strides.back() == 1;
+      }
+    }
   }
 
   void removeDeadSteps() {
     std::vector<bool> live(slotBytes_.size());
     for (const TileTransfer& store : program_.stores) live[store.slot] = true;
     const auto isDead = [&](const TileStep& step) {
-      return step.kind != Kind::Accumulate && !live[step.result];
+      const bool reduces = step.kind == Kind::Accumulate ||
+                           (step.kind == Kind::Chain && !program_.chains[step.result].reductions.empty());
+      return !reduces && std::ranges::none_of(program_.writesOf(step), [&](int slot) { return live[slot]; });
     };
     for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
       if (isDead(*step)) continue;
-      for (const int operand : step->operands) live[operand] = true;
+      for (const int operand : program_.readsOf(*step)) live[operand] = true;
     }
     std::erase_if(program_.steps, isDead);
+    std::erase_if(program_.loads, [&](const TileTransfer& load) { return !live[load.slot]; });
   }
 
   int64_t capacity() const {
@@ -269,8 +320,11 @@ class Builder {
                                                  std::count(transfer.strides.begin(), transfer.strides.end(),
                                                             0) == std::ssize(transfer.strides));
     };
-    if (program_.steps.size() == 1 && std::all_of(program_.loads.begin(), program_.loads.end(), inPlace))
+    const bool hasChain = std::ranges::count(program_.steps, Kind::Chain, &TileStep::kind) > 0;
+    if (program_.steps.size() == 1 && (hasChain || std::ranges::all_of(program_.loads, inPlace)))
       return 8 * kTileElements;
+    if (hasChain && program_.space.size() > 1)
+      return std::clamp(kChainRows * program_.columns(), kTileElements, 4 * kTileElements);
     return program_.needsWholeRows ? std::max(program_.columns(), kTileElements) : kTileElements;
   }
 
@@ -278,7 +332,7 @@ class Builder {
     const size_t end = program_.steps.size();
     std::vector<size_t> lastUse(slotBytes_.size());
     for (size_t i = 0; i < end; ++i) {
-      for (const int operand : program_.steps[i].operands) lastUse[operand] = i;
+      for (const int operand : program_.readsOf(program_.steps[i])) lastUse[operand] = i;
     }
     for (const TileTransfer& store : program_.stores) lastUse[store.slot] = end;
     // A spread value may repeat within the tile, so nothing can be computed over it in place.
@@ -304,8 +358,8 @@ class Builder {
     for (size_t i = 0; i < end; ++i) {
       const TileStep& step = program_.steps[i];
       // Only a map can work in place.
-      if (step.kind != Kind::Map && step.kind != Kind::Accumulate) assign(step.result);
-      for (const int operand : step.operands) {
+      if (step.kind != Kind::Map) std::ranges::for_each(program_.writesOf(step), assign);
+      for (const int operand : program_.readsOf(step)) {
         if (lastUse[operand] != i) continue;
         idle.push_back(program_.registerOffsets[operand]);
         lastUse[operand] = end;
@@ -316,35 +370,50 @@ class Builder {
 
   TileProgram& program_;
   const Program& body_;
-  int64_t columns_;
+
   std::vector<std::vector<Form>> forms_;
   std::vector<size_t> slotBytes_;
 };
 
 }  // namespace
 
-Shape spaceOf(const Program& body) {
-  return std::max_element(body.values.begin(), body.values.end(),
-                          [](const Value& a, const Value& b) { return a.type.count() < b.type.count(); })
-      ->type.shape;
+TileProgram::TileProgram(const Program& body, int64_t columns) {
+  if (columns == 0 || spaceOf(body).back() == columns) {
+    Builder(*this, body).build();
+    return;
+  }
+  Program split = body;
+  for (Value& value : split.values) {
+    Shape& shape = value.type.shape;
+    shape.push_back(shape.back() == 1 ? 1 : columns);
+    shape[shape.size() - 2] /= shape.back();
+  }
+  Builder(*this, split).build();
 }
 
-TileProgram::TileProgram(const Program& body, int64_t columns) { Builder(*this, body, columns).build(); }
+std::span<const int> TileProgram::readsOf(const TileStep& step) const {
+  if (step.kind == Kind::Chain) return chains[step.result].operands;
+  return step.operands;
+}
+
+std::span<const int> TileProgram::writesOf(const TileStep& step) const {
+  if (step.kind == Kind::Chain) return chains[step.result].results;
+  return {&step.result, step.kind == Kind::Accumulate ? 0U : 1U};
+}
 
 bool TileProgram::canOverwrite(int output, int input) const {
   const auto store = std::find_if(stores.begin(), stores.end(),
                                   [&](const TileTransfer& at) { return at.operand == output; });
   if (store == stores.end() || store->perRow) return false;
   const auto write = std::find_if(steps.begin(), steps.end(), [&](const TileStep& step) {
-    return step.kind != Kind::Accumulate && step.result == store->slot;
+    return std::ranges::count(writesOf(step), store->slot) > 0;
   });
   return std::all_of(loads.begin(), loads.end(), [&](const TileTransfer& load) {
     if (load.operand != input) return true;
-    const auto reads = [&](const TileStep& step) {
-      return std::find(step.operands.begin(), step.operands.end(), load.slot) != step.operands.end();
-    };
+    const auto reads = [&](const TileStep& step) { return std::ranges::count(readsOf(step), load.slot) > 0; };
     return load.strides == store->strides && byteSize(load.dtype) == byteSize(store->dtype) &&
-           std::none_of(write + (write->kind == Kind::Map ? 1 : 0), steps.end(), reads);
+           std::none_of(write + (write->kind == Kind::Map || write->kind == Kind::Chain ? 1 : 0), steps.end(),
+                        reads);
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "backend/tile/chain.hpp"
 #include "backend/tile/lane_kernels.hpp"
 #include "core/element_types.hpp"
 #include "core/program.hpp"
@@ -29,6 +30,8 @@ struct TileTransfer {
   size_t laneBytes = 0;
   /// Whether it has an element for each one of the space.
   bool isFull = false;
+  /// Only chains touch it, and they take rows that lie apart, so it never needs its register.
+  bool staysInPlace = false;
 };
 
 /// A reduction whose result is complete only after the last tile.
@@ -45,12 +48,12 @@ struct TileReduction {
 };
 
 struct TileStep {
-  enum class Kind : uint8_t { Map, Convert, Spread, FoldRows, Accumulate };
+  enum class Kind : uint8_t { Map, Convert, Spread, FoldRows, Accumulate, Chain };
   Kind kind = Kind::Map;
   bool perRow = false;
   Op op = Op::Count;
   DType lane = DType::Float32;
-  /// A slot; for `Accumulate`, a reduction.
+  /// A slot; for `Accumulate`, a reduction; for `Chain`, a chain.
   int result = 0;
   /// Slots. Those that it does not need repeat one that it does.
   std::array<int, kMostMapOperands> operands = {};
@@ -61,12 +64,25 @@ struct TileStep {
   double high = 0;
 };
 
+struct TileChain {
+  const Chain* chain = nullptr;
+  /// Slots: the streams, then the per-column operands.
+  std::vector<int> operands;
+  size_t streams = 0;
+  std::vector<bool> isScalar;
+  std::vector<int> results;
+  std::vector<int> reductions;
+};
+
 struct TileProgram {
   /// `columns`, unless it is 0, must divide the last axis, which is split so that rows have that length.
   TileProgram(const Program& body, int64_t columns);
 
   int64_t columns() const { return space.back(); }
   bool canOverwrite(int output, int input) const;
+  /// Slots.
+  std::span<const int> readsOf(const TileStep& step) const;
+  std::span<const int> writesOf(const TileStep& step) const;
 
   Shape space;
   int64_t count = 0;
@@ -79,12 +95,10 @@ struct TileProgram {
   std::vector<TileStep> steps;
   std::vector<TileTransfer> stores;
   std::vector<TileReduction> reductions;
+  std::vector<TileChain> chains;
   /// Where each slot's register lies. Slots that are never in use together share one.
   std::vector<size_t> registerOffsets;
   size_t registerBytes = 0;
 };
-
-/// The index space of a fused op's body.
-Shape spaceOf(const Program& body);
 
 }  // namespace lz

@@ -59,6 +59,7 @@ TileOperand load(const TileTransfer& transfer, std::byte* tensor, const Window& 
   const size_t size = transfer.bytes;
   const size_t laneSize = transfer.laneBytes;
   std::byte* source = tensor + window.offset * size;
+  if (transfer.staysInPlace) return {source, INT64_MAX, window.rowStride};
   if (window.isDense() && transfer.dtype == transfer.lane) return {source};
 
   const bool repeats = window.rowStride == 0 || (window.rows == 1 && window.columnStride == 0);
@@ -117,7 +118,8 @@ TileRunner::TileRunner(TileProgram program, int threads, bool sharedTotals)
   };
   for (const auto* transfers : {&program_.loads, &program_.stores}) {
     for (const TileTransfer& transfer : *transfers) {
-      if (transfer.isFull && transfer.dtype == transfer.lane) streams_.push_back(&transfer);
+      if (transfer.isFull && transfer.dtype == transfer.lane && !transfer.staysInPlace)
+        streams_.push_back(&transfer);
     }
   }
   slotsOffset_ = reserve(program_.registerOffsets.size() * sizeof(TileOperand));
@@ -166,7 +168,8 @@ void TileRunner::runBlock(const Buffers& buffers, int thread, const Block& block
   int64_t above = block.firstRow;
   for (size_t axis = last; axis-- > 0; above /= space[axis]) tile.index[axis] = above % space[axis];
 
-  const int64_t mostRows = std::max<int64_t>(program_.capacity / block.columns, 1);
+  int64_t mostRows = std::max<int64_t>(program_.capacity / block.columns, 1);
+  if (mostRows > kChainRows && mostRows < block.rows) mostRows -= mostRows % kChainRows;
   for (int64_t rowsLeft = block.rows; rowsLeft > 0; rowsLeft -= tile.rows) {
     tile.rows = last == 0 ? 1 : std::min({mostRows, rowsLeft, space[last - 1] - tile.index[last - 1]});
     for (int64_t done = 0; done < block.columns; done += tile.columns) {
@@ -194,7 +197,8 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
   bool storesLater = false;
   for (const TileTransfer& store : program_.stores) {
     const Window window = tile.windowOf(store.strides, store.perRow);
-    const bool direct = window.isDense() && store.dtype == store.lane;
+    const bool direct = store.staysInPlace || (window.isDense() && store.dtype == store.lane);
+    slots[store.slot].rowStride = store.staysInPlace ? window.rowStride : 0;
     slots[store.slot].data = direct ? buffers.output<std::byte>(store.operand) + window.offset * store.bytes
                                     : scratch + program_.registerOffsets[store.slot];
     storesLater |= !direct;
@@ -219,6 +223,8 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
                 step.high,
                 upcoming,
                 result == scratch + program_.registerOffsets[step.result]});
+    } else if (step.kind == Kind::Chain) {
+      runChain(buffers, scratch, tile, step);
     } else if (step.kind == Kind::Accumulate) {
       accumulate(buffers, scratch, tile, step.result, static_cast<const std::byte*>(slots[a].data));
     } else if (step.kind == Kind::Convert) {
@@ -247,14 +253,35 @@ void TileRunner::runTile(const Buffers& buffers, std::byte* scratch, const Tile&
   }
 }
 
+void TileRunner::runChain(const Buffers& buffers, std::byte* scratch, const Tile& tile,
+                          const TileStep& step) const {
+  const TileChain& chain = program_.chains[step.result];
+  const auto* slots = at<TileOperand>(scratch, slotsOffset_);
+  const auto rowsOf = [&](int slot) {
+    return ChainArguments::Rows{static_cast<float*>(slots[slot].data),
+                                slots[slot].rowStride != 0 ? slots[slot].rowStride : tile.columns};
+  };
+  ChainArguments arguments{tile.rows, tile.columns, static_cast<float>(step.low),
+                           static_cast<float>(step.high)};
+  for (size_t i = 0; i < chain.streams; ++i) arguments.streams[i] = rowsOf(chain.operands[i]);
+  for (size_t i = 0; i < chain.isScalar.size(); ++i)
+    arguments.perColumn[i] = {rowsOf(chain.operands[chain.streams + i]).data, chain.isScalar[i] ? 0 : -1};
+  std::ranges::transform(chain.results, arguments.results.begin(), rowsOf);
+  std::ranges::transform(chain.reductions, arguments.totals.begin(), [&](int index) {
+    const TileReduction& reduction = program_.reductions[index];
+    return partialOf(buffers, scratch, index) +
+           tile.windowOf(reduction.strides).offset * byteSize(reduction.lane);
+  });
+  chain.chain->loop(arguments);
+  for (const int index : chain.reductions) cascade(buffers, scratch, tile, index);
+}
+
 void TileRunner::accumulate(const Buffers& buffers, std::byte* scratch, const Tile& tile, int index,
                             const std::byte* values) const {
-  constexpr int64_t kAddendsBeforeWidening = 256;
   const TileReduction& reduction = program_.reductions[index];
   const Window window = tile.windowOf(reduction.strides);
   const size_t size = byteSize(reduction.lane);
-  std::byte* partial = partialOf(buffers, scratch, index);
-  std::byte* totals = partial + window.offset * size;
+  std::byte* totals = partialOf(buffers, scratch, index) + window.offset * size;
   if (window.columnStride == 0) {
     const int64_t rows = window.rowStride == 0 ? 1 : tile.rows;
     reduction.fold.rows(values, rows, tile.rows * tile.columns / rows, totals);
@@ -266,11 +293,18 @@ void TileRunner::accumulate(const Buffers& buffers, std::byte* scratch, const Ti
                              totals + row * window.rowStride * size);
     }
   }
+  cascade(buffers, scratch, tile, index);
+}
+
+void TileRunner::cascade(const Buffers& buffers, std::byte* scratch, const Tile& tile, int index) const {
+  constexpr int64_t kAddendsBeforeWidening = 256;
+  const TileReduction& reduction = program_.reductions[index];
   if (!reduction.cascades) return;
   int64_t& pending = *at<int64_t>(scratch, totals_[index].pending);
   pending += tile.rows * tile.columns;
   if (pending < kAddendsBeforeWidening * reduction.count) return;
-  moveToWide(at<float>(partial, 0), at<double>(scratch, totals_[index].wide), reduction.count);
+  moveToWide(at<float>(partialOf(buffers, scratch, index), 0), at<double>(scratch, totals_[index].wide),
+             reduction.count);
   pending = 0;
 }
 

@@ -34,6 +34,8 @@ class TileRunner {
   void runTile(const Buffers& buffers, std::byte* scratch, const Tile& tile) const;
   void accumulate(const Buffers& buffers, std::byte* scratch, const Tile& tile, int index,
                   const std::byte* values) const;
+  void runChain(const Buffers& buffers, std::byte* scratch, const Tile& tile, const TileStep& step) const;
+  void cascade(const Buffers& buffers, std::byte* scratch, const Tile& tile, int index) const;
   std::byte* partialOf(const Buffers& buffers, std::byte* scratch, int index) const;
 
   TileProgram program_;

@@ -36,7 +36,8 @@ class Fuser {
         join_(join),
         memoryOf_(memoryUnderReshapes(program)),
         home_(program.values.size()),
-        stored_(program.values.size()) {}
+        stored_(program.values.size()),
+        isTemporary_(program.values.size()) {}
 
   void run() {
     findStoredValues();
@@ -47,7 +48,7 @@ class Fuser {
         fuse(instruction);
       } else {
         closeAll();
-        afterPause_ |= instruction.op == Op::Pause;
+
         sequence_.emplace_back(std::move(instruction));
       }
     }
@@ -69,8 +70,14 @@ class Fuser {
   }
 
   void findStoredValues() {
+    std::vector<int> readers(memoryOf_.size());
+    for (const Instruction& instruction : program_.instructions) {
+      for (const ValueId input : instruction.inputs)
+        readers[memoryOf_[input]] += instruction.op != Op::Reshape ? 1 : 0;
+    }
     for (const Instruction& instruction : program_.instructions) {
       if (instruction.op != Op::Reshape && !isFusible(instruction)) {
+        for (const ValueId output : instruction.outputs) isTemporary_[output] = readers[output] == 1;
         for (const ValueId input : instruction.inputs) stored_[memoryOf_[input]] = true;
       }
     }
@@ -195,7 +202,7 @@ class Fuser {
 
   FusionGroup* openGroup(const GroupItem& item, const std::vector<Use>& uses, int64_t count) {
     if (open_.size() == kMostOpenGroups) close(open_.front());
-    FusionGroup& group = groups_.emplace_back(FusionGroup{count, {.strides = {count}}, {}, afterPause_});
+    FusionGroup& group = groups_.emplace_back(FusionGroup{count, {.strides = {count}}, {}});
     group.items.reserve(8);
     admit(group, item, uses);
     open_.push_back(&group);
@@ -228,7 +235,10 @@ class Fuser {
       if (group.find(item.value, item.pattern) >= 0) continue;
       if (!isWorthRecomputing(item)) {
         if (!cuts.add(item.pattern)) return false;
-        bytesRead += item.pattern.empty() ? byteSize(item.dtype) : 0;
+        if (!item.pattern.empty()) continue;
+        // What only this tree reads need not be kept, and the root can take its memory.
+        if (item.isLoad() && isTemporary_[item.value] && item.dtype == home.items[root].dtype) return false;
+        bytesRead += byteSize(item.dtype);
         continue;
       }
       if (++ops > kMostRecomputedOps) return false;
@@ -236,9 +246,7 @@ class Fuser {
         if (std::find(tree.begin(), tree.end(), operand) == tree.end()) tree.push_back(operand);
       }
     }
-    // What the backward pass reads stays in memory since the forward pass, so it may not be more.
-    const size_t allowed = byteSize(home.items[root].dtype) * (home.afterPause == group.afterPause ? 2 : 1);
-    if (bytesRead > allowed) return false;
+    if (bytesRead > byteSize(home.items[root].dtype)) return false;
     group.cuts = std::move(cuts);
     return true;
   }
@@ -278,13 +286,15 @@ class Fuser {
 
   Program& program_;
   bool join_;
-  bool afterPause_ = false;
+
   /// For a reshape's output, the value whose memory it has.
   ValueIds memoryOf_;
   /// The group that defines each value.
   std::vector<FusionGroup*> home_;
   /// Values that are in memory however they are fused.
   std::vector<bool> stored_;
+  /// Results of kernels that one instruction reads.
+  std::vector<bool> isTemporary_;
   std::deque<FusionGroup> groups_;
   std::vector<FusionGroup*> open_;
   /// Reshapes wait for the groups whose results they name.

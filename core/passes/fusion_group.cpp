@@ -61,6 +61,16 @@ ProgramPtr bodyOf(const FusionGroup& group, const std::vector<Fate>& fates) {
 
 }  // namespace
 
+Shape spaceOf(const Program& body) {
+  return std::max_element(body.values.begin(), body.values.end(),
+                          [](const Value& a, const Value& b) { return a.type.count() < b.type.count(); })
+      ->type.shape;
+}
+
+int64_t elementwiseCost(Op op) {
+  return op >= Op::Sqrt && op <= Op::Sigmoid ? 12 : op >= Op::Divide && op <= Op::Atan2 ? 6 : 1;
+}
+
 Pattern patternOf(const Shape& operand, const Shape& space) {
   Pattern pattern;
   int64_t stride = 1;

@@ -15,6 +15,11 @@ namespace lz {
 /// The longest row that stays in cache while it is reduced and then used again.
 inline constexpr int64_t kLongestFusedRow = 4096;
 
+/// The index space of a fused op's body.
+Shape spaceOf(const Program& body);
+/// In simple vector ops.
+int64_t elementwiseCost(Op op);
+
 /// Where a value is broadcast within an index space: each pair is the stride of the innermost of some
 /// neighbouring axes, and that times their size. Innermost first; empty for a value that fills the space.
 using Pattern = std::vector<std::pair<int64_t, int64_t>>;
@@ -59,8 +64,7 @@ struct FusionGroup {
   int64_t count = 0;
   Cuts cuts;
   std::vector<GroupItem> items;
-  /// Whether it runs after the pause of a training step.
-  bool afterPause = false;
+
   /// That of its last op.
   Op partOf = Op::Count;
 

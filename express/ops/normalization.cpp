@@ -71,6 +71,21 @@ Spread spreadOf(const VARP& x, const Ints& axes, bool center = true) {
   return spread;
 }
 
+/// One pass over a batch, which is too large to stay in cache for a second. In float64, the cancellation
+/// costs fewer digits than float32 data has.
+Spread batchSpreadOf(const VARP& x, const Ints& axes) {
+  if (x.dtype() == DType::Float64) return spreadOf(x, axes);
+  const VARP narrow = widened(x);
+  const VARP wide = cast(narrow, DType::Float64);
+  const VARP total = sum(wide, axes, true);
+  const VARP squares = sum(wide * wide, axes, true);
+  const double share = static_cast<double>(total.count()) / static_cast<double>(x.count());
+  const VARP average = total * share;
+  const VARP variance = cast(clip(squares * share - average * average, 0, {}), DType::Float32);
+  const VARP center = cast(average, DType::Float32);
+  return {center, narrow - center, variance};
+}
+
 VARPS decomposeStandardize(const VARPS& in, const Attributes& attributes) {
   const Spread spread = spreadOf(in[0], attributes.ints("axes"), attributes.flag("center"));
   return {cast(spread.centered * rsqrt(spread.variance + attributes.real("epsilon")), in[0].dtype())};
@@ -101,7 +116,7 @@ struct Normalizer {
       channels.push_back(channels.empty() ? vector : reshape(cast(vector, dtype), shape));
     count = static_cast<double>(in[0].count()) / static_cast<double>(shape[1]);
     usesBatch = attributes.flag("training") && count > 0;
-    spread = usesBatch ? spreadOf(in[0], axes) : Spread{channels[1], VARP(), channels[2]};
+    spread = usesBatch ? batchSpreadOf(in[0], axes) : Spread{channels[1], VARP(), channels[2]};
     inverseDeviation = rsqrt(spread.variance + attributes.real("epsilon"));
     scale = inverseDeviation * channels[3];
     if (!usesBatch) spread.centered = widened(in[0]) - spread.mean;

@@ -1,0 +1,144 @@
+#include "backend/chunked_kernel.hpp"
+
+#include <algorithm>
+
+#include "backend/bind.hpp"
+#include "backend/gemm/strided.hpp"
+#include "backend/run.hpp"
+#include "backend/scratch_layout.hpp"
+#include "backend/team.hpp"
+#include "core/passes/chunk_rules.hpp"
+
+namespace lz {
+namespace {
+
+void addTo(std::byte* total, const std::byte* part, const Type& type) {
+  const auto add = [&]<typename T>(T) {
+    addRows<T>({reinterpret_cast<const T*>(part), 0, reinterpret_cast<T*>(total), 0, 1, type.count()});
+  };
+  type.dtype == DType::Float32 ? add(float{}) : add(double{});
+}
+
+class ChunkedKernel final : public Kernel {
+ public:
+  explicit ChunkedKernel(const KernelRequest& request)
+      : units_(request.attributes.integer("units")),
+        chunks_(request.attributes.integer("chunks")),
+        threads_(static_cast<int>(request.attributes.integer("threads"))) {
+    const Program& body = *request.attributes.program("body");
+    const Ints& split = request.attributes.ints("split");
+    const auto bytesPerUnit = [&](ValueId id) {
+      return std::ranges::count(split, id) > 0 ? static_cast<int64_t>(body.typeOf(id).bytes()) / units_ : 0;
+    };
+    for (const ValueId input : body.inputs) inputStrides_.push_back(bytesPerUnit(input));
+    for (const ValueId id : body.outputs) {
+      Result& result = results_.emplace_back(body.typeOf(id), bytesPerUnit(id));
+      if (result.stride != 0) continue;
+      result.totals = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()), threads_ - 1);
+      result.parts = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()),
+                                             chunks_ > threads_ ? threads_ : 0);
+    }
+    const ComputeScope alone(1);
+    size_t arenaBytes = 0;
+    size_t pointers = 0;
+    for (int64_t size = units_ / chunks_; size <= ceilDivide(units_, chunks_); ++size) {
+      Variant& variant = variants_.emplace_back(bindKernels(chunkOf(request.attributes, size), {}, {}));
+      for (const Plan::Derived& weight : variant.plan->derived) variant.packed.push_back(placeFor(weight));
+      arenaBytes = std::max(arenaBytes, variant.plan->arenaBytes);
+      pointers = std::max(pointers, variant.plan->arenaBlock + 1 + variant.plan->mostAddresses);
+    }
+    arenas_ = scratch_.add<std::byte>(static_cast<int64_t>(arenaBytes), threads_);
+    pointers_ = scratch_.add<void*>(static_cast<int64_t>(pointers), threads_);
+  }
+
+  size_t scratchBytes() const override { return scratch_.bytes(); }
+  size_t footprintBytes() const override { return variants_.size() * variants_[0].plan->footprintBytes; }
+
+  void run(const Buffers& buffers) const override {
+    parallelFor(threadsFor(packedBytes_, threads_), std::ssize(packed_), [&](int, Range share) {
+      for (int64_t i = share.begin; i < share.end; ++i) {
+        const auto& [weight, place] = packed_[i];
+        weight->packing->pack(buffers.inputs[weight->sources[0]], place.in(buffers));
+      }
+    });
+    parallelFor(threads_, chunks_, [&](int thread, Range share) {
+      for (int64_t chunk = share.begin; chunk < share.end; ++chunk)
+        runChunk(buffers, thread, shareOf(units_, static_cast<int>(chunks_), static_cast<int>(chunk)),
+                 chunk == share.begin);
+    });
+    for (size_t i = 0; i < results_.size(); ++i) {
+      for (int thread = 1; results_[i].stride == 0 && thread < threads_; ++thread)
+        addTo(totalOf(buffers, i, 0), totalOf(buffers, i, thread), results_[i].type);
+    }
+  }
+
+ private:
+  struct Result {
+    Type type;
+    /// The bytes of one unit, or 0 for a sum over the chunks.
+    int64_t stride;
+    ScratchArray<std::byte> totals = {};
+    ScratchArray<std::byte> parts = {};
+  };
+
+  /// Chunks differ in size by at most one unit.
+  struct Variant {
+    PlanPtr plan;
+    std::vector<ScratchArray<std::byte>> packed = {};
+  };
+
+  /// Weights are packed once for all chunks.
+  ScratchArray<std::byte> placeFor(const Plan::Derived& weight) {
+    for (const auto& [known, place] : packed_) {
+      if (known->sources == weight.sources && known->recipe == weight.recipe) return place;
+    }
+    const auto bytes = static_cast<int64_t>(weight.packing->bytes);
+    packedBytes_ += bytes;
+    return packed_.emplace_back(&weight, scratch_.add<std::byte>(bytes)).second;
+  }
+
+  std::byte* totalOf(const Buffers& buffers, size_t result, int thread) const {
+    return thread == 0 ? buffers.output<std::byte>(static_cast<int>(result))
+                       : results_[result].totals.in(buffers, thread - 1);
+  }
+
+  void runChunk(const Buffers& buffers, int thread, Range units, bool isFirst) const {
+    const auto& [plan, packed] = variants_[units.size() - units_ / chunks_];
+    void** blocks = pointers_.in(buffers, thread);
+    for (size_t i = 0; i < inputStrides_.size(); ++i)
+      blocks[i] = static_cast<std::byte*>(buffers.inputs[i]) + units.begin * inputStrides_[i];
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const Result& result = results_[i];
+      blocks[plan->outputs[i].block] = result.stride != 0
+                                           ? totalOf(buffers, i, 0) + units.begin * result.stride
+                                       : isFirst ? totalOf(buffers, i, thread)
+                                                 : result.parts.in(buffers, thread);
+    }
+    for (size_t i = 0; i < packed.size(); ++i) blocks[plan->derived[i].block] = packed[i].in(buffers);
+    blocks[plan->arenaBlock] = arenas_.in(buffers, thread);
+    runSteps(*plan, {0, std::ssize(plan->steps)}, blocks, {.observed = thread == 0});
+    for (size_t i = 0; !isFirst && i < results_.size(); ++i) {
+      if (results_[i].stride == 0)
+        addTo(totalOf(buffers, i, thread), results_[i].parts.in(buffers, thread), results_[i].type);
+    }
+  }
+
+  int64_t units_;
+  int64_t chunks_;
+  int threads_;
+  /// The bytes of one unit, or 0 for an input that every chunk reads whole.
+  Ints inputStrides_;
+  std::vector<Result> results_;
+  std::vector<Variant> variants_;
+  std::vector<std::pair<const Plan::Derived*, ScratchArray<std::byte>>> packed_;
+  int64_t packedBytes_ = 0;
+  ScratchLayout scratch_;
+  ScratchArray<std::byte> arenas_;
+  ScratchArray<void*> pointers_;
+};
+
+}  // namespace
+
+KernelPtr makeChunkedKernel(const KernelRequest& request) { return makeKernelOf<ChunkedKernel>(request); }
+
+}  // namespace lz
