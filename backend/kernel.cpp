@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "backend/narrow/kernels.hpp"
 #include "core/message.hpp"
 #include "core/ops/custom.hpp"
 
@@ -59,7 +60,7 @@ KernelRows ownKernels() {
 KernelPtr makeKernel(const KernelRequest& request) {
   static const auto table = [] {
     std::array<KernelRow, static_cast<size_t>(Op::Count)> rows{};
-    for (const auto family : {ownKernels, tileKernels, networkKernels, arrayKernels}) {
+    for (const auto family : {ownKernels, tileKernels, networkKernels, arrayKernels, narrowKernels}) {
       for (const KernelRow& row : family()) rows[static_cast<size_t>(row.op)] = row;
     }
     return rows;

@@ -4,6 +4,7 @@
 
 #include "core/message.hpp"
 #include "core/ops/families.hpp"
+#include "core/ops/narrow.hpp"
 #include "core/shape_math.hpp"
 
 namespace lz {
@@ -12,7 +13,7 @@ namespace {
 struct Table {
   Table() {
     for (const auto family : {structureOps, controlFlowOps, elementwiseOps, reshapeOps, reductionOps,
-                              normalizationOps, networkOps, arrayOps}) {
+                              normalizationOps, networkOps, arrayOps, narrowOps}) {
       for (const OpInfo& row : family()) rows.push_back(row);
     }
     for (const OpInfo& row : rows) byOp[static_cast<size_t>(row.op)] = &row;

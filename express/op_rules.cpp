@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "express/ops/narrow.hpp"
+
 namespace lz {
 
 const OpRules& rulesOf(Op op) {
@@ -9,7 +11,7 @@ const OpRules& rulesOf(Op op) {
     std::array<OpRules, static_cast<size_t>(Op::Count)> rules{};
     for (const auto family :
          {structureRules, controlFlowRules, customOpRules, unaryRules, binaryRules, selectionRules,
-          reshapeRules, reductionRules, normalizationRules, networkRules, arrayRules}) {
+          reshapeRules, reductionRules, normalizationRules, networkRules, arrayRules, narrowRules}) {
       for (const OpRules& row : family()) rules[static_cast<size_t>(row.op)] = row;
     }
     return rules;
