@@ -11,6 +11,7 @@
 #include "lazulite/ops/random.hpp"
 #include "lazulite/ops/reshape.hpp"
 #include "train/nn/layer_checks.hpp"
+#include "train/weights/layer_weights.hpp"
 
 namespace lz {
 namespace {
@@ -94,11 +95,13 @@ Linear::Linear(int64_t inFeatures, int64_t outFeatures, bool hasBias) : Module("
 
 VARPS Linear::onForward(const VARPS& inputs) {
   requireInputs(inputs, 1, 1);
-  return {linear(inputs[0], weight, bias)};
+  return {
+      withAdapter(*this, WeightUse::Dense, linear(inputs[0], layerWeight(*this, weight), bias), inputs[0])};
 }
 
 std::string Linear::settings() const {
-  return message(weight.size(1), ", ", weight.size(0), bias ? "" : ", no bias");
+  const Shape shape = layerWeight(*this, weight).shape();
+  return message(shape.at(1), ", ", shape[0], bias ? "" : ", no bias");
 }
 
 Embedding::Embedding(int64_t rows, int64_t size, std::optional<int64_t> paddingIndex)
@@ -119,10 +122,17 @@ Embedding::Embedding(int64_t rows, int64_t size, std::optional<int64_t> paddingI
 
 VARPS Embedding::onForward(const VARPS& inputs) {
   requireInputs(inputs, 1, 1);
-  return {embedding(inputs[0], weight, paddingIndex_)};
+  const auto lookUp = [&](const VARP& ids, const VARP& table) {
+    return embedding(ids, table, paddingIndex_);
+  };
+  return {
+      withAdapter(*this, WeightUse::Table, lookUp(inputs[0], layerWeight(*this, weight)), inputs[0], lookUp)};
 }
 
-std::string Embedding::settings() const { return message(weight.size(0), ", ", weight.size(1)); }
+std::string Embedding::settings() const {
+  const Shape shape = layerWeight(*this, weight).shape();
+  return message(shape.at(0), ", ", shape.at(1));
+}
 
 Ints Sizes::forRank(int rank) const {
   if (size() == 1) return Ints(rank, front());  // NOLINT(modernize-return-braced-init-list)
@@ -140,7 +150,12 @@ Conv::Conv(int64_t inChannels, int64_t outChannels, const Ints& kernel, ConvLaye
 VARPS Conv::onForward(const VARPS& inputs) {
   requireInputs(inputs, 1, 1);
   ConvOptions options{options_.stride, options_.padding, options_.dilation, options_.groups};
-  if (options_.padMode == PadMode::Constant) return {conv(inputs[0], weight, bias, options)};
+  const auto convolve = [&](const VARP& x) -> VARPS {
+    return {
+        withAdapter(*this, WeightUse::Convolution, conv(x, weight, bias, options), x,
+                    [&](const VARP& kept, const VARP& factor) { return conv(kept, factor, {}, options); })};
+  };
+  if (options_.padMode == PadMode::Constant) return convolve(inputs[0]);
 
   const int rank = weight.rank() - 2;
   const Ints amounts =
@@ -148,7 +163,7 @@ VARPS Conv::onForward(const VARPS& inputs) {
   const VARP padded = pad(inputs[0], {amounts.begin(), amounts.begin() + rank},
                           {amounts.end() - rank, amounts.end()}, options_.padMode);
   options.padding = {0};
-  return {conv(padded, weight, bias, options)};
+  return convolve(padded);
 }
 
 std::string Conv::settings() const {
