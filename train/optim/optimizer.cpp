@@ -4,6 +4,7 @@
 
 #include "core/message.hpp"
 #include "train/optim/member.hpp"
+#include "train/optim/state_reader.hpp"
 
 namespace lz {
 namespace {
@@ -18,29 +19,6 @@ double& settingNamed(OptimizerSettings& settings, const std::string& name) {
 
 std::string groupKey(size_t group, std::string_view name) { return message("group.", group, ".", name); }
 std::string stateKey(size_t member, std::string_view name) { return message("state.", member, ".", name); }
-
-/// Takes entries out of a state, so that what is left at the end is known to be foreign.
-class StateReader {
- public:
-  explicit StateReader(TensorMap state) : left_(std::move(state)) {}
-
-  bool has(const std::string& key) const { return left_.contains(key); }
-  Tensor take(const std::string& key, const Shape& shape) {
-    const auto entry = left_.extract(key);
-    if (!entry) fail("loadStateDict: \"", key, "\" is missing. Is the state from another kind of optimizer?");
-    if (entry.mapped().shape() != shape) {
-      fail<ShapeError>("loadStateDict: \"", key, "\" has shape ", entry.mapped().shape(), " but needs ",
-                       shape);
-    }
-    return entry.mapped();
-  }
-  void requireAllTaken() const {
-    if (!left_.empty()) fail("loadStateDict: this optimizer has no place for \"", left_.begin()->first, "\"");
-  }
-
- private:
-  TensorMap left_;
-};
 
 }  // namespace
 
@@ -147,7 +125,7 @@ TensorMap Optimizer::stateDict() const {
 }
 
 void Optimizer::loadStateDict(const TensorMap& state) {
-  StateReader reader(state);
+  StateReader reader(state, "optimizer");
   std::vector<OptimizerSettings> groups = groups_;
   for (size_t group = 0; group < groups.size(); ++group) {
     for (auto& [name, value] : groups[group]) value = reader.take(groupKey(group, name), {}).item<double>();

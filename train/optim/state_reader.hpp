@@ -1,0 +1,35 @@
+// Takes entries out of a saved state, so that what is left at the end is known to be foreign.
+#pragma once
+
+#include "core/message.hpp"
+#include "lazulite/module.hpp"
+
+namespace lz {
+
+class StateReader {
+ public:
+  /// `owner` is what the state belongs to, such as "optimizer".
+  StateReader(TensorMap state, std::string_view owner) : left_(std::move(state)), owner_(owner) {}
+
+  bool has(const std::string& key) const { return left_.contains(key); }
+  Tensor take(const std::string& key, const Shape& shape) {
+    const auto entry = left_.extract(key);
+    if (!entry)
+      fail("loadStateDict: \"", key, "\" is missing. Is the state from another kind of ", owner_, "?");
+    if (entry.mapped().shape() != shape) {
+      fail<ShapeError>("loadStateDict: \"", key, "\" has shape ", entry.mapped().shape(), " but needs ",
+                       shape);
+    }
+    return entry.mapped();
+  }
+  void requireAllTaken() const {
+    if (!left_.empty())
+      fail("loadStateDict: this ", owner_, " has no place for \"", left_.begin()->first, "\"");
+  }
+
+ private:
+  TensorMap left_;
+  std::string_view owner_;
+};
+
+}  // namespace lz
