@@ -1,5 +1,6 @@
 // The formats of `lazulite::lazulite`. The first that recognises a file reads it.
 #include "express/files/model_format.hpp"
+#include "formats/hugging_face/hugging_face_format.hpp"
 #include "formats/onnx/writer/onnx_writer.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
 
@@ -7,7 +8,7 @@ namespace lz {
 
 std::span<const ModelFormat> modelFormats() {
   static const ModelFormat formats[] = {
-      lzFormat(), safetensorsFormat(), {.extension = ".onnx", .writeFiles = writeOnnx}};
+      lzFormat(), safetensorsFormat(), {.extension = ".onnx", .writeFiles = writeOnnx}, huggingFaceFormat()};
   return formats;
 }
 

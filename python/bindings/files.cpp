@@ -5,7 +5,7 @@
 #include "lazulite/pipeline_module.hpp"
 #include "lazulite/safetensors.hpp"
 #include "lazulite/save.hpp"
-#include "package.hpp"
+#include "model_path.hpp"
 
 namespace lz::python {
 namespace {
@@ -65,10 +65,9 @@ std::shared_ptr<PipelineModule> load(const py::object& source, const OptionalNam
     const py::gil_scoped_release release;
     return Module::load(std::as_bytes(std::span(bytes)), options);
   }
-  py::detail::make_caster<Path> path;
-  if (!path.load(source, true)) throw TypeError("load takes a path or bytes");
+  const Path path = modelPath(source);
   const py::gil_scoped_release release;
-  return Module::load(static_cast<const Path&>(path), options);
+  return Module::load(path, options);
 }
 
 SaveOptions saveOptions(const OptionalVariables& inputs, const OptionalNames& outputNames,
@@ -109,9 +108,9 @@ void bindPipelineModule(Package& package) {
 void bindFiles(Package& package) {
   bindPipelineModule(package);
   py::module_& top = package.top;
-  top.def(
-      "load", load, "source"_a, py::kw_only(), "inputs"_a = py::none(), "outputs"_a = py::none(),
-      "A model from a path or from bytes, in eval mode. `inputs` and `outputs` may name any of its tensors.");
+  top.def("load", load, "source"_a, py::kw_only(), "inputs"_a = py::none(), "outputs"_a = py::none(),
+          "A model from a file, a folder, a Hugging Face hub name or bytes, in eval mode. `inputs` and "
+          "`outputs` may name any of its tensors.");
   top.def(
       "save",
       [](Module& module, const Path& path, const OptionalVariables& inputs, const OptionalNames& outputNames,

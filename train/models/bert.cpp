@@ -1,9 +1,9 @@
-// BERT: a transformer encoder that normalises after each residual sum.
-#include "core/message.hpp"
+// BERT and DistilBERT: transformer encoders that normalise after each residual sum.
 #include "lazulite/models/transformers.hpp"
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "train/models/transformer_parts.hpp"
+#include "train/nn/layer_checks.hpp"
 
 namespace lz {
 namespace {
@@ -14,9 +14,11 @@ class BertEmbeddings : public Module {
   explicit BertEmbeddings(const BertConfig& config)
       : Module("BertEmbeddings"), maxPositions_(config.maxPositions) {
     const int64_t size = config.hiddenSize;
+    requireDivides("BERT", config.heads, "heads", size, "features");
     words_ = registerModel("word_embeddings", embeddingLayer(config.vocabularySize, size, config.padToken));
     positions_ = registerModel("position_embeddings", embeddingLayer(config.maxPositions, size));
-    types_ = registerModel("token_type_embeddings", embeddingLayer(config.tokenTypes, size));
+    if (config.tokenTypes != 0)
+      types_ = registerModel("token_type_embeddings", embeddingLayer(config.tokenTypes, size));
     norm_ = registerModel("LayerNorm", LayerNorm(size, config.epsilon));
     dropout_ = registerModel("dropout", Dropout(config.dropout));
   }
@@ -25,13 +27,11 @@ class BertEmbeddings : public Module {
   VARPS onForward(const VARPS& inputs) override {
     requireInputs(inputs, 1, 2);
     const VARP& ids = inputs[0];
-    requireTokenIds("BERT", ids);
-    if (ids.size(1) > maxPositions_) {
-      fail<ShapeError>("BERT: the input has ", ids.size(1), " tokens but the model has ", maxPositions_,
-                       " positions");
-    }
-    const VARP types = inputs.size() > 1 && inputs[1] ? inputs[1] : zeros({1}, DType::Int64);
-    return {dropout_(norm_(words_(ids) + types_(types) + positions_(arange(ids.size(1)))))};
+    requireTokenIds("BERT", ids, maxPositions_);
+    VARP states = words_(ids);
+    if (types_)
+      states = states + types_(inputs.size() > 1 && inputs[1] ? inputs[1] : zeros({1}, DType::Int64));
+    return {dropout_(norm_(states + positions_(arange(ids.size(1)))))};
   }
 
  private:
@@ -68,8 +68,8 @@ class BertAttention : public Module {
  public:
   explicit BertAttention(const BertConfig& config)
       : Module("BertAttention"),
-        self_(registerModel("self",
-                            SelfAttention(config.hiddenSize, config.heads, config.attentionDropout, true))),
+        self_(registerModel("self", SelfAttention({.heads = config.heads, .dropout = config.attentionDropout},
+                                                  queryKeyValue(config.hiddenSize, true)))),
         output_(registerModel("output", BertOutput(config.hiddenSize, config))) {}
   LZ_CLONABLE(BertAttention)
 
@@ -102,9 +102,9 @@ class BertLayer : public Module {
   Child<> output_;
 };
 
-class Bert : public Module {
+class Bert : public Module, public Described {
  public:
-  explicit Bert(const BertConfig& config) : Module("Bert") {
+  explicit Bert(const BertConfig& config) : Module("Bert"), Described({config}) {
     embeddings_ = registerModel("embeddings", BertEmbeddings(config));
     encoder_ =
         registerModel("encoder", Encoder(config.layers, [&] { return std::make_shared<BertLayer>(config); }));
@@ -127,8 +127,53 @@ class Bert : public Module {
   Child<> pooler_;
 };
 
+ModulePtr distilBertLayer(const DistilBertConfig& config) {
+  using enum ResidualBlock::Role;
+  const int64_t size = config.hiddenSize;
+  const double epsilon = BertConfig().epsilon;
+  SelfAttention attention({.heads = config.heads, .dropout = config.attentionDropout},
+                          queryKeyValue(size, true, {"q_lin", "k_lin", "v_lin"}),
+                          {named("out_lin", denseLayer(size, size))});
+  Sequential feedForward = sequenceOf({named("lin1", denseLayer(size, config.intermediateSize)),
+                                       named("activation", Activation(config.activation)),
+                                       named("lin2", denseLayer(config.intermediateSize, size)),
+                                       named("dropout", Dropout(config.dropout))});
+  return std::make_shared<ResidualBlock>(
+      ResidualBlock("DistilBertLayer", /*normFirst=*/false,
+                    {{{kAttention, named("attention", std::move(attention))},
+                      {kAttentionNorm, named("sa_layer_norm", LayerNorm(size, epsilon))},
+                      {kFeedForward, named("ffn", std::move(feedForward))},
+                      {kFeedForwardNorm, named("output_layer_norm", LayerNorm(size, epsilon))}}}));
+}
+
+class DistilBert : public Module, public Described {
+ public:
+  explicit DistilBert(const DistilBertConfig& config) : Module("DistilBert"), Described({config}) {
+    embeddings_ = registerModel("embeddings", BertEmbeddings({.vocabularySize = config.vocabularySize,
+                                                              .hiddenSize = config.hiddenSize,
+                                                              .heads = config.heads,
+                                                              .dropout = config.dropout,
+                                                              .maxPositions = config.maxPositions,
+                                                              .tokenTypes = 0,
+                                                              .padToken = config.padToken}));
+    encoder_ = registerModel("transformer", Encoder(config.layers, [&] { return distilBertLayer(config); }));
+  }
+  LZ_CLONABLE(DistilBert)
+
+  VARPS onForward(const VARPS& inputs) override {
+    requireInputs(inputs, 1, 2);
+    return encoder_({embeddings_(inputs[0]), inputs.size() > 1 ? visibleKeys(inputs[1]) : VARP()});
+  }
+
+ private:
+  Child<> embeddings_;
+  Child<> encoder_;
+};
+
 }  // namespace
 
 ModulePtr bert(const BertConfig& config) { return std::make_shared<Bert>(config); }
+
+ModulePtr distilBert(const DistilBertConfig& config) { return std::make_shared<DistilBert>(config); }
 
 }  // namespace lz

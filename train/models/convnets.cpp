@@ -8,6 +8,7 @@
 #include "lazulite/nn/norms.hpp"
 #include "lazulite/ops/activation.hpp"
 #include "lazulite/ops/elementwise.hpp"
+#include "train/models/described.hpp"
 
 namespace lz {
 namespace {
@@ -52,6 +53,86 @@ class ResNetBlock : public Module {
   std::vector<Child<>> convs_;
   std::vector<Child<>> norms_;
   Child<> downsample_;
+};
+
+/// Hugging Face's names for a convolution with its norm, and with an activation unless that is empty.
+Sequential namedConvUnit(int64_t in, int64_t out, int64_t kernel, int64_t stride,
+                         const std::string& activation = {}) {
+  Sequential unit;
+  unit.append("convolution", kaimingConv(in, out, kernel, stride));
+  unit.append("normalization", BatchNorm(out));
+  if (!activation.empty()) unit.append("activation", Activation(activation));
+  return unit;
+}
+
+/// Hugging Face's form of `ResNetBlock`, in which only the last activation can be chosen.
+class ConfiguredBlock : public Module {
+ public:
+  ConfiguredBlock(const ResNetConfig& config, int64_t in, int64_t out, int64_t stride)
+      : Module("ResNetLayer") {
+    if (stride != 1 || in != out) shortcut_ = registerModel("shortcut", namedConvUnit(in, out, 1, stride));
+    const int64_t width = config.bottleneck ? out / 4 : out;
+    const bool stridesFirst = config.bottleneck && config.strideInFirstConv;
+    Sequential body;
+    if (config.bottleneck) body.append(namedConvUnit(in, width, 1, stridesFirst ? stride : 1, "relu"));
+    body.append(namedConvUnit(config.bottleneck ? width : in, width, 3, stridesFirst ? 1 : stride, "relu"));
+    body.append(namedConvUnit(width, out, config.bottleneck ? 1 : 3, 1));
+    body_ = registerModel("layer", std::move(body));
+    activation_ = registerModel("activation", Activation(config.activation));
+  }
+  LZ_CLONABLE(ConfiguredBlock)
+
+  VARPS onForward(const VARPS& inputs) override {
+    requireInputs(inputs, 1, 1);
+    const VARP branch = body_(inputs[0]);
+    return {activation_(branch + (shortcut_ ? shortcut_(inputs[0]) : inputs[0]))};
+  }
+
+ private:
+  Child<> shortcut_;
+  Child<> body_;
+  Child<> activation_;
+};
+
+Sequential under(std::string name, Sequential layers) {
+  Sequential parent;
+  parent.append(std::move(name), std::move(layers));
+  return parent;
+}
+
+class ResNetBackbone : public Module, public Described {
+ public:
+  explicit ResNetBackbone(const ResNetConfig& config) : Module("ResNetBackbone"), Described({config}) {
+    if (config.sizes.empty() || config.sizes.size() != config.depths.size()) {
+      fail("ResNet: there are ", config.sizes.size(), " sizes for ", config.depths.size(), " depths");
+    }
+    int64_t in = config.stemSize;
+    Sequential stem = under("embedder", namedConvUnit(config.channels, in, 7, 2, config.activation));
+    stem.append("pooler", MaxPool({3, 3}, {.stride = {2}, .padding = {1}}));
+    stem_ = registerModel("embedder", std::move(stem));
+    Sequential stages;
+    for (size_t stage = 0; stage < config.sizes.size(); ++stage) {
+      Sequential blocks;
+      for (int64_t i = 0; i < config.depths[stage]; ++i) {
+        const bool halves = i == 0 && (stage > 0 || config.strideInFirstStage);
+        blocks.append(ConfiguredBlock(config, in, config.sizes[stage], halves ? 2 : 1));
+        in = config.sizes[stage];
+      }
+      stages.append(under("layers", std::move(blocks)));
+    }
+    stages_ = registerModel("encoder", under("stages", std::move(stages)));
+  }
+  LZ_CLONABLE(ResNetBackbone)
+
+  VARPS onForward(const VARPS& inputs) override {
+    requireInputs(inputs, 1, 1);
+    const VARP features = stages_(stem_(inputs[0]));
+    return {features, adaptiveAveragePool(features, {1, 1})};
+  }
+
+ private:
+  Child<> stem_;
+  Child<> stages_;
 };
 
 /// A MobileNet's block: its body, plus its input where the shapes allow.
@@ -199,6 +280,8 @@ std::shared_ptr<Sequential> resNet(int depth, int64_t classes) {
   net->append("fc", Linear(in, classes));
   return net;
 }
+
+ModulePtr resNetBackbone(const ResNetConfig& config) { return std::make_shared<ResNetBackbone>(config); }
 
 std::shared_ptr<Sequential> mobileNetV2(const MobileNetOptions& options) {
   // Expansion, channels, blocks, and the first block's stride.

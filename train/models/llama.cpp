@@ -1,6 +1,7 @@
 // Llama: a causal decoder with RMS norms, rotary positions, grouped queries and gated feed-forward layers.
-#include "lazulite/models/transformers.hpp"
-#include "lazulite/ops/attention.hpp"
+#include <algorithm>
+#include <numbers>
+
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/reshape.hpp"
@@ -16,52 +17,50 @@ int64_t headSizeOf(const LlamaConfig& config) {
   return config.hiddenSize / config.heads;
 }
 
-/// Inputs: the states, the cosines and the sines of their positions, and optionally a mask.
-class LlamaAttention : public Module {
- public:
-  explicit LlamaAttention(const LlamaConfig& config)
-      : Module("LlamaAttention"),
-        heads_(config.heads),
-        keyHeads_(config.keyValueHeads.value_or(config.heads)),
-        dropout_(config.attentionDropout) {
-    requireDivides("Llama", keyHeads_, "key-value heads", heads_, "heads");
-    const int64_t size = config.hiddenSize;
-    const int64_t headSize = headSizeOf(config);
-    query_ = registerModel("q_proj", denseLayer(size, heads_ * headSize, config.attentionBias));
-    key_ = registerModel("k_proj", denseLayer(size, keyHeads_ * headSize, config.attentionBias));
-    value_ = registerModel("v_proj", denseLayer(size, keyHeads_ * headSize, config.attentionBias));
-    output_ = registerModel("o_proj", denseLayer(heads_ * headSize, size, config.attentionBias));
+/// For each frequency, what multiplies it. Empty if that is 1 throughout.
+Tensor rotarySlowdown(const LlamaConfig& config) {
+  const RotaryScaling& scaling = config.rotaryScaling;
+  if (scaling.factor == 1) return {};
+  if (!(scaling.factor > 0 && scaling.lowTurns < scaling.highTurns)) {
+    fail("Llama: rotary scaling needs a positive factor, and its low limit below its high one");
   }
-  LZ_CLONABLE(LlamaAttention)
-
-  VARPS onForward(const VARPS& inputs) override {
-    requireInputs(inputs, 3, 4);
-    const VARP query = rotary(splitHeads(query_(inputs[0]), heads_), inputs[1], inputs[2]);
-    const VARP key = rotary(splitHeads(key_(inputs[0]), keyHeads_), inputs[1], inputs[2]);
-    const VARP value = splitHeads(value_(inputs[0]), keyHeads_);
-    const VARP mask = inputs.size() > 3 ? inputs[3] : VARP();
-    return {output_(joinHeads(
-        attention(query, key, value,
-                  {.mask = mask, .causal = true, .dropout = dropout_, .training = getIsTraining()})))};
+  Tensor factors = rotaryAngles(scalar(1), headSizeOf(config), config.rotaryBase).read();
+  for (float& each : factors.mutableValues<float>()) {
+    const double turns =
+        static_cast<double>(scaling.originalContext.value_or(0)) * each / (2 * std::numbers::pi);
+    const double kept =
+        scaling.originalContext
+            ? std::clamp((turns - scaling.lowTurns) / (scaling.highTurns - scaling.lowTurns), 0.0, 1.0)
+            : 0;
+    each = static_cast<float>(kept + (1 - kept) / scaling.factor);
   }
+  return factors;
+}
 
- private:
-  int64_t heads_;
-  int64_t keyHeads_;
-  double dropout_;
-  Child<> query_;
-  Child<> key_;
-  Child<> value_;
-  Child<> output_;
-};
+SelfAttention llamaAttention(const LlamaConfig& config) {
+  const int64_t keyHeads = config.keyValueHeads.value_or(config.heads);
+  const int64_t size = config.hiddenSize;
+  const int64_t headSize = headSizeOf(config);
+  const auto dense = [&](const char* name, int64_t in, int64_t out) {
+    return named(name, denseLayer(in, out, config.attentionBias));
+  };
+  const Layers projections = {dense("q_proj", size, config.heads * headSize),
+                              dense("k_proj", size, keyHeads * headSize),
+                              dense("v_proj", size, keyHeads * headSize)};
+  return {{.heads = config.heads, .keyHeads = keyHeads, .dropout = config.attentionDropout, .causal = true},
+          projections,
+          {dense("o_proj", config.heads * headSize, size)}};
+}
 
 class LlamaMlp : public Module {
  public:
   explicit LlamaMlp(const LlamaConfig& config)
       : Module("LlamaMlp"),
-        gate_(registerModel("gate_proj", denseLayer(config.hiddenSize, config.intermediateSize, false))),
-        up_(registerModel("up_proj", denseLayer(config.hiddenSize, config.intermediateSize, false))),
-        down_(registerModel("down_proj", denseLayer(config.intermediateSize, config.hiddenSize, false))),
+        gate_(registerModel("gate_proj",
+                            denseLayer(config.hiddenSize, config.intermediateSize, config.mlpBias))),
+        up_(registerModel("up_proj", denseLayer(config.hiddenSize, config.intermediateSize, config.mlpBias))),
+        down_(registerModel("down_proj",
+                            denseLayer(config.intermediateSize, config.hiddenSize, config.mlpBias))),
         activation_(registerModel("act_fn", Activation(config.activation))) {}
   LZ_CLONABLE(LlamaMlp)
 
@@ -78,39 +77,29 @@ class LlamaMlp : public Module {
   Child<> activation_;
 };
 
-/// Takes its attention's inputs.
-class LlamaLayer : public Module {
- public:
-  explicit LlamaLayer(const LlamaConfig& config)
-      : Module("LlamaLayer"),
-        attention_(registerModel("self_attn", LlamaAttention(config))),
-        mlp_(registerModel("mlp", LlamaMlp(config))),
-        attentionNorm_(registerModel("input_layernorm", RMSNorm(config.hiddenSize, config.epsilon))),
-        mlpNorm_(registerModel("post_attention_layernorm", RMSNorm(config.hiddenSize, config.epsilon))) {}
-  LZ_CLONABLE(LlamaLayer)
+ResidualBlock llamaLayer(const LlamaConfig& config) {
+  using enum ResidualBlock::Role;
+  return {
+      "LlamaLayer",
+      /*normFirst=*/true,
+      {{{kAttention, named("self_attn", llamaAttention(config))},
+        {kFeedForward, named("mlp", LlamaMlp(config))},
+        {kAttentionNorm, named("input_layernorm", RMSNorm(config.hiddenSize, config.epsilon))},
+        {kFeedForwardNorm, named("post_attention_layernorm", RMSNorm(config.hiddenSize, config.epsilon))}}}};
+}
 
-  VARPS onForward(const VARPS& inputs) override {
-    requireInputs(inputs, 3, 4);
-    VARPS normalised = inputs;
-    normalised[0] = attentionNorm_(inputs[0]);
-    const VARP states = inputs[0] + attention_(normalised).at(0);
-    return {states + mlp_(mlpNorm_(states))};
-  }
-
- private:
-  Child<> attention_;
-  Child<> mlp_;
-  Child<> attentionNorm_;
-  Child<> mlpNorm_;
-};
-
-class Llama : public Module {
+class Llama : public Module, public Described {
  public:
   explicit Llama(const LlamaConfig& config)
-      : Module("Llama"), headSize_(headSizeOf(config)), rotaryBase_(config.rotaryBase) {
-    embeddings_ = registerModel("embed_tokens", embeddingLayer(config.vocabularySize, config.hiddenSize));
+      : Module("Llama"),
+        Described({config}),
+        headSize_(headSizeOf(config)),
+        rotaryBase_(config.rotaryBase),
+        slowdown_(rotarySlowdown(config)) {
+    embeddings_ = registerModel("embed_tokens",
+                                embeddingLayer(config.vocabularySize, config.hiddenSize, config.padToken));
     Sequential layers;
-    for (int64_t i = 0; i < config.layers; ++i) layers.append(LlamaLayer(config));
+    for (int64_t i = 0; i < config.layers; ++i) layers.append(llamaLayer(config));
     layers_ = registerModel("layers", std::move(layers));
     norm_ = registerModel("norm", RMSNorm(config.hiddenSize, config.epsilon));
   }
@@ -123,14 +112,16 @@ class Llama : public Module {
     requireTokenIds("Llama", given[0]);
     const VARP states = embeddings_(given[0]);
     const VARP positions = given[2] ? unsqueeze(given[2], {-2}) : arange(given[0].size(1));
-    const VARP angles = rotaryAngles(positions, headSize_, rotaryBase_);
-    return {norm_(forwardThrough(*layers_, {states, cast(cos(angles), states.dtype()),
-                                            cast(sin(angles), states.dtype()), visibleKeys(given[1])}))};
+    VARP angles = rotaryAngles(positions, headSize_, rotaryBase_);
+    if (slowdown_) angles = angles * constant(slowdown_);
+    return {norm_(forwardThrough(*layers_, {states, visibleKeys(given[1]), cast(cos(angles), states.dtype()),
+                                            cast(sin(angles), states.dtype())}))};
   }
 
  private:
   int64_t headSize_;
   double rotaryBase_;
+  Tensor slowdown_;
   Child<> embeddings_;
   Child<> layers_;
   Child<> norm_;
@@ -140,15 +131,6 @@ class Llama : public Module {
 
 ModulePtr llama(const LlamaConfig& config) { return std::make_shared<Llama>(config); }
 
-ModulePtr llamaForCausalLm(const LlamaConfig& config) {
-  auto model = std::make_shared<Sequential>();
-  model->setType("LlamaForCausalLm");
-  model->append("model", llama(config));
-  model->append("lm_head",
-                denseLayer(config.hiddenSize, config.tieEmbeddings ? 0 : config.vocabularySize, false));
-  if (config.tieEmbeddings)
-    model->setParameter("lm_head.weight", model->variable("model.embed_tokens.weight"));
-  return model;
-}
+ModulePtr llamaForCausalLm(const LlamaConfig& config) { return buildModel({config, Task::CausalLm}); }
 
 }  // namespace lz

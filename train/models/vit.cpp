@@ -2,7 +2,6 @@
 #include "lazulite/models/transformers.hpp"
 #include "lazulite/nn/init.hpp"
 #include "lazulite/ops/elementwise.hpp"
-#include "lazulite/ops/random.hpp"
 #include "lazulite/ops/reshape.hpp"
 #include "train/models/transformer_parts.hpp"
 #include "train/nn/layer_checks.hpp"
@@ -17,9 +16,8 @@ class VitEmbeddings : public Module {
     requireAtLeast(config.patchSize, "ViT", "the image size", config.imageSize);
     const int64_t size = config.hiddenSize;
     const int64_t side = config.imageSize / config.patchSize;
-    classToken_ = addParameter("cls_token", randomNormal({1, 1, size}, 0, kWeightDeviation));
-    positions_ =
-        addParameter("position_embeddings", randomNormal({1, 1 + side * side, size}, 0, kWeightDeviation));
+    classToken_ = addParameter("cls_token", parameter(firstWeight({1, 1, size})));
+    positions_ = addParameter("position_embeddings", parameter(firstWeight({1, 1 + side * side, size})));
 
     Conv2d projection(config.channels, size, config.patchSize, {.stride = config.patchSize});
     init::normal(projection.weight, 0, kWeightDeviation);
@@ -59,7 +57,8 @@ class VitLayer : public Module {
       return denseThen(in, size, "dropout", std::make_shared<Dropout>(config.dropout));
     };
     Sequential attention;
-    attention.append("attention", SelfAttention(size, config.heads, config.attentionDropout, config.qkvBias));
+    attention.append("attention", SelfAttention({.heads = config.heads, .dropout = config.attentionDropout},
+                                                queryKeyValue(size, config.qkvBias)));
     attention.append("output", output(size));
     attention_ = registerModel("attention", std::move(attention));
     intermediate_ = registerModel("intermediate", denseThen(size, config.intermediateSize, "activation",
@@ -84,9 +83,10 @@ class VitLayer : public Module {
   Child<> normAfter_;
 };
 
-class Vit : public Module {
+class Vit : public Module, public Described {
  public:
-  explicit Vit(const VitConfig& config) : Module("Vit") {
+  explicit Vit(const VitConfig& config) : Module("Vit"), Described({config}) {
+    requireDivides("ViT", config.heads, "heads", config.hiddenSize, "features");
     embeddings_ = registerModel("embeddings", VitEmbeddings(config));
     encoder_ =
         registerModel("encoder", Encoder(config.layers, [&] { return std::make_shared<VitLayer>(config); }));

@@ -217,24 +217,35 @@ Wires convertAdaptivePool(const Step& n) {
   return n.lower([&](const VARPS& in) { return applyAll(n.op, {in[0]}, window); });
 }
 
-/// Whether "ceil_mode" may add a window. Before opset 22, shape inference also counts one that starts in the
-/// padding, so the flag is left out where it changes nothing.
-bool roundsUp(const Step& n) {
-  if (!n.attributes.flag("ceil_mode")) return false;
-  size_t i = 2;
-  for (WindowAxis axis : windowAxes(n.attributes, n.attributes.ints("kernel"))) {
-    axis.input = n.type(0).shape[i];
-    const int64_t room = axis.input + axis.before + axis.after - axis.extent();
-    if (axis.input == kFree || room < 0 || room / axis.stride + 1 != n.results[0].shape[i++]) return true;
+/// How "ceil_mode" may change the number of windows.
+struct CeilMode {
+  explicit CeilMode(const Step& n) {
+    if (!n.attributes.flag("ceil_mode")) return;
+    size_t i = 2;
+    for (const WindowAxis& axis : windowAxes(n.attributes, n.attributes.ints("kernel"))) {
+      const int64_t size = n.type(0).shape[i];
+      const int64_t room = size + axis.before + axis.after - axis.extent();
+      const int64_t count = n.results[0].shape[i++];
+      addsWindow |= size == kFree || room < 0 || room / axis.stride + 1 != count;
+      skipsWindow |= size == kFree ? axis.after + axis.stride > axis.extent()
+                                   : ceilDivide(room, axis.stride) + 1 != count;
+    }
   }
-  return false;
-}
+
+  bool addsWindow = false;
+  /// One that would start in the padding, which ONNX counts before opset 22.
+  bool skipsWindow = false;
+};
 
 Settings poolSettings(const Step& n) {
+  const CeilMode ceilMode(n);
+  if (ceilMode.addsWindow && ceilMode.skipsWindow) n.builder.needOpset(22);
+  // Before opset 19, ONNX Runtime counts what lies past the padding too.
+  if (ceilMode.addsWindow && n.attributes.flag("count_include_pad")) n.builder.needOpset(19);
   Settings settings = {{"kernel_shape", n.attributes.ints("kernel")},
                        {"strides", n.attributes.ints("stride")},
                        {"pads", n.attributes.ints("padding")},
-                       {"ceil_mode", roundsUp(n)}};
+                       {"ceil_mode", ceilMode.addsWindow}};
   const Ints& dilation = n.attributes.ints("dilation");
   if (dilation != Ints(dilation.size(), 1)) {
     if (n.op == Op::AveragePool) n.builder.needOpset(19);
@@ -266,8 +277,9 @@ VARP averageWithDivisor(const Step& n, const VARP& x) {
     const size_t i = 2 + before.size();
     axis.output = n.results[0].shape[i];
     before.push_back(axis.before);
-    after.push_back(axis.after +
-                    (roundsUp(n) ? std::max<int64_t>(axis.coveredInput() - n.type(0).shape[i], 0) : 0));
+    after.push_back(axis.after + (CeilMode(n).addsWindow
+                                      ? std::max<int64_t>(axis.coveredInput() - n.type(0).shape[i], 0)
+                                      : 0));
   }
   const Attributes window(
       windowAttributes(kernel.size(), n.attributes.ints("stride"), {0}, n.attributes.ints("dilation")));
@@ -280,7 +292,7 @@ Wires convertAveragePool(const Step& n) {
   if (n.attributes.has("size")) return convertAdaptivePool(n);
   if (!hasFixedWindow(n)) return n.refuse("with a window that depends on a free size");
   if (n.attributes.has("divisor")) {
-    if (roundsUp(n) && productOf(n.type(0).shape, 2, n.type(0).rank()) == kFree) {
+    if (CeilMode(n).addsWindow && productOf(n.type(0).shape, 2, n.type(0).rank()) == kFree) {
       return n.refuse("with a divisor and ceil mode over free sizes");
     }
     return {n.compute([&](const VARPS& in) { return averageWithDivisor(n, in[0]); })};
@@ -299,8 +311,21 @@ bool resizesAlike(const Step& a, const Step& b) {
   return std::all_of(a.attributes.all().begin(), a.attributes.all().end(), isSame);
 }
 
+/// PyTorch's "nearest-exact". Its positions are often ties, which a runtime's float32 would break either way.
+VARP nearestCentres(const Step& n, const VARPS& in) {
+  const VARP count = n.variableOf("size", in);
+  return take(in[0], truncDivide((countTo(count) * 2 + 1) * sizeOf(in[0], n.axis()), count * 2), n.axis());
+}
+
 /// We resize one axis at a time, and ONNX all in one node.
 Wires convertResize(const Step& n) {
+  const auto is = [&](std::string_view name, auto choice) {
+    return n.attributes.integer(name) == static_cast<int64_t>(choice);
+  };
+  if (n.attributes.has("size") && is("mode", Interpolation::Nearest) &&
+      is("coordinates", Coordinates::HalfPixel) && is("rounding", Rounding::HalfUp)) {
+    return {n.compute([&](const VARPS& in) { return nearestCentres(n, in); })};
+  }
   const int rank = n.type(0).rank();
   std::vector<const Step*> byAxis(rank);
   const Step* first = &n;
@@ -339,11 +364,9 @@ Wires convertResize(const Step& n) {
   constexpr const char* kRoundings[] = {"round_prefer_ceil", "round_prefer_floor", "floor", "ceil"};
   const Attributes& options = n.attributes;
   const int64_t mode = options.integer("mode");
-  if (static_cast<Coordinates>(options.integer("coordinates")) == Coordinates::HalfPixelSymmetric)
-    n.builder.needOpset(19);
-  const bool antialias =
-      options.flag("antialias") && static_cast<Interpolation>(mode) != Interpolation::Nearest;
-  const bool hasOuterTaps = antialias || static_cast<Interpolation>(mode) == Interpolation::Cubic;
+  if (is("coordinates", Coordinates::HalfPixelSymmetric)) n.builder.needOpset(19);
+  const bool antialias = options.flag("antialias") && !is("mode", Interpolation::Nearest);
+  const bool hasOuterTaps = antialias || is("mode", Interpolation::Cubic);
   return {n.add("Resize", inputs,
                 {{"mode", kModes[mode]},
                  {"coordinate_transformation_mode", kCoordinates[options.integer("coordinates")]},

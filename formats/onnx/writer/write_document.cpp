@@ -48,8 +48,8 @@ struct Unfilled {
 class Encoder {
  public:
   explicit Encoder(const Document& document) : names_(document.wireNames) {
-    // The versions that came with opsets 18, and 19 and 20.
-    model.set_ir_version(document.opset > 18 ? 9 : 8);
+    // The version that came with the opset.
+    model.set_ir_version(document.opset > 20 ? 10 : document.opset > 18 ? 9 : 8);
     model.set_producer_name("lazulite");
     model.add_opset_import()->set_version(document.opset);
     for (const auto& [key, value] : document.metadata) setEntry(*model.add_metadata_props(), key, value);

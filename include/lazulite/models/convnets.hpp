@@ -12,6 +12,23 @@ std::shared_ptr<Sequential> leNet(int64_t classes = 10);
 /// `depth` is 18, 34, 50, 101 or 152. The head is "fc".
 std::shared_ptr<Sequential> resNet(int depth, int64_t classes = 1000);
 
+/// A ResNet as Hugging Face describes it and names its parameters.
+struct ResNetConfig {
+  int64_t channels = 3;
+  int64_t stemSize = 64;
+  /// Each stage's channels, and its number of blocks.
+  Ints sizes = {256, 512, 1024, 2048};
+  Ints depths = {3, 4, 6, 3};
+  bool bottleneck = true;
+  std::string activation = "relu";
+  bool strideInFirstStage = false;
+  /// Whether a bottleneck's stride is in its first convolution, and not in its second.
+  bool strideInFirstConv = false;
+};
+
+/// Outputs: the last feature map [N, C, H, W], and its mean [N, C, 1, 1].
+ModulePtr resNetBackbone(const ResNetConfig& config = {});
+
 struct MobileNetOptions {
   int64_t classes = 1000;
   /// Multiplies every layer's channels.

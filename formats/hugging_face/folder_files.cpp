@@ -1,0 +1,152 @@
+// Finds, checks and replaces the files of a Hugging Face folder.
+#include "formats/hugging_face/folder_files.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/message.hpp"
+#include "express/files/atomic_write.hpp"
+#include "express/files/file_contents.hpp"
+#include "formats/hugging_face/config.hpp"
+#include "lazulite/safetensors.hpp"
+
+namespace lz::hugging_face {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSingleFile = "model.safetensors";
+constexpr const char* kIndexFile = "model.safetensors.index.json";
+constexpr size_t kMaxTextBytes = 100'000'000;
+
+bool isPresent(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+/// A link may lead within the folder, or from a snapshot in the hub's cache to that model's blobs.
+fs::path shardPath(const fs::path& folder, const std::string& name) {
+  std::error_code error;
+  const fs::path home = fs::canonical(folder, error);
+  const bool isPlain = fs::path(name).filename() == name && name.find('\0') == std::string::npos;
+  if (isPlain && !isPresent(folder / name)) fail<FileError>("the shard \"", name, "\" is missing");
+  const fs::path place = isPlain ? fs::canonical(folder / name, error).parent_path() : fs::path();
+  const bool isBlob =
+      home.parent_path().filename() == "snapshots" && place == home.parent_path().parent_path() / "blobs";
+  if (!isPlain || error || (place != home && !isBlob)) {
+    fail<FileError>(kIndexFile, " names \"", name, "\", which is not a file of this folder");
+  }
+  return folder / name;
+}
+
+std::set<std::string> shardsOf(const std::map<std::string, std::string>& index) {
+  std::set<std::string> names;
+  for (const auto& [tensor, file] : index) names.insert(file);
+  return names;
+}
+
+/// The shards that the folder's index names. One that is damaged names none.
+std::set<std::string> presentShards(const fs::path& folder) {
+  try {
+    std::set<std::string> names = shardsOf(readShardIndex(readText(folder, kIndexFile).value_or("")));
+    std::erase_if(names, [](const fs::path& name) {
+      return name.filename() != name || name.extension() != ".safetensors";
+    });
+    return names;
+  } catch (const FileError&) {
+    return {};
+  }
+}
+
+std::string fiveDigits(size_t number) {
+  const std::string digits = message(number);
+  return std::string(5 - std::min<size_t>(digits.size(), 5), '0') + digits;
+}
+
+}  // namespace
+
+std::optional<std::string> readText(const fs::path& folder, std::string_view name) {
+  if (!isPresent(folder / name)) return {};
+  try {
+    const FileContents file = FileContents::map(folder / name);
+    if (file.bytes.size() > kMaxTextBytes) fail<FileError>("it is past the limit of 100 MB");
+    return std::string(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  } catch (const Error&) {
+    rethrowWithContext(message(name, ": "));
+  }
+}
+
+void writeText(const fs::path& folder, std::string_view name, std::string_view text) {
+  writeAtomically(folder / name, [&](const ByteSink& sink) { sink(std::as_bytes(std::span(text))); });
+}
+
+Weights readWeights(const fs::path& folder) {
+  if (isPresent(folder / kSingleFile))
+    return {loadSafetensors(folder / kSingleFile), loadSafetensorsMetadata(folder / kSingleFile)};
+  const std::optional<std::string> text = readText(folder, kIndexFile);
+  if (!text) {
+    fail<FileError>("it has neither ", kSingleFile, " nor ", kIndexFile,
+                    isPresent(folder / "pytorch_model.bin")
+                        ? ". pytorch_model.bin is a pickle, which is never run: "
+                          "save the model again with transformers' save_pretrained"
+                        : "");
+  }
+  const std::map<std::string, std::string> index = readShardIndex(*text);
+  Weights weights;
+  std::map<std::string, TensorMap> shards;
+  for (const std::string& name : shardsOf(index)) {
+    const fs::path path = shardPath(folder, name);
+    shards[name] = loadSafetensors(path);
+    weights.metadata.merge(loadSafetensorsMetadata(path));
+  }
+  for (const auto& [name, file] : index) {
+    auto found = shards[file].extract(name);
+    if (!found) fail<FileError>("the shard \"", file, "\" lacks \"", name, "\", which the index puts there");
+    weights.tensors.insert(std::move(found));
+  }
+  return weights;
+}
+
+void writeWeights(const Weights& weights, const fs::path& folder, size_t maxFileBytes) {
+  std::vector<TensorMap> shards(1);
+  size_t total = 0;
+  size_t inShard = 0;
+  for (const auto& [name, tensor] : weights.tensors) {
+    if (!shards.back().empty() && inShard + tensor.bytes() > maxFileBytes) {
+      shards.emplace_back();
+      inShard = 0;
+    }
+    shards.back().emplace(name, tensor);
+    inShard += tensor.bytes();
+    total += tensor.bytes();
+  }
+
+  // A single file comes before an index, for transformers too. New shards take names that the old index
+  // lacks.
+  std::set<std::string> stale = presentShards(folder);
+  if (shards.size() == 1) {
+    saveSafetensors(shards[0], folder / kSingleFile, weights.metadata);
+    stale.erase(kSingleFile);
+    stale.insert(kIndexFile);
+  } else {
+    const auto nameOf = [&](const char* stem, size_t i) {
+      return message(stem, fiveDigits(i + 1), "-of-", fiveDigits(shards.size()), ".safetensors");
+    };
+    const char* stem = stale.contains(nameOf("model-", 0)) ? "model-b-" : "model-";
+    std::map<std::string, std::string> index;
+    for (size_t i = 0; i < shards.size(); ++i) {
+      saveSafetensors(shards[i], folder / nameOf(stem, i), weights.metadata);
+      stale.erase(nameOf(stem, i));
+      for (const auto& [name, tensor] : shards[i]) index[name] = nameOf(stem, i);
+    }
+    writeText(folder, kIndexFile, writeShardIndex(index, total));
+    stale.insert(kSingleFile);
+  }
+  for (const std::string& name : stale) {
+    std::error_code error;
+    fs::remove(folder / name, error);
+    if (error) fail<FileError>("the old \"", name, "\" cannot be removed: ", error.message());
+  }
+}
+
+}  // namespace lz::hugging_face
