@@ -1,5 +1,6 @@
 // The order of the passes.
 #include "backend/bind.hpp"
+#include "backend/budget.hpp"
 #include "backend/run.hpp"
 #include "backend/team.hpp"
 #include "core/passes/memory_passes.hpp"
@@ -30,8 +31,12 @@ PlanPtr fuseAndBind(Program program, const std::vector<HoistedPlan>& hoisted, co
     program = recomputeActivations(removeDeadCode(contractMultiplyAdds(std::move(program))));
   program = separateUpdates(removeDeadCode(std::move(program)));
   program = fuseElementwise(std::move(program), options.optimize);
-  if (options.optimize) program = placeEpilogues(chunkRuns(std::move(program), options.threads));
-  return bindKernels(std::move(program), hoisted, options);
+  const auto finish = [&](Program fused) {
+    if (options.optimize) fused = placeEpilogues(chunkRuns(std::move(fused), options.threads));
+    return bindKernels(std::move(fused), hoisted, options);
+  };
+  return options.budgetBytes == SIZE_MAX ? finish(std::move(program))
+                                         : planWithin(options.budgetBytes, program, finish);
 }
 
 }  // namespace

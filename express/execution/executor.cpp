@@ -3,7 +3,7 @@
 #include "backend/team.hpp"
 #include "core/fork_safe_mutex.hpp"
 #include "core/message.hpp"
-#include "express/execution/lowering.hpp"
+
 #include "express/execution/plan_cache.hpp"
 
 namespace lz {
@@ -15,7 +15,7 @@ Executor::State::State(const ExecutorOptions& options)
       optimize(options.optimize) {}
 
 CachedPlanPtr Executor::State::planFor(const Digest& structure, int threadCount,
-                                       FunctionRef<Program(CachedPlan&)> describe) {
+                                       FunctionRef<PlanPtr(CachedPlan&, const PlanOptions&)> make) {
   // A NaN can be traced to one op only while ops are not fused.
   const PlanOptions options{threadCount, optimize && !observers().checksForNan};
   const Digest key{structure.low + static_cast<uint64_t>(threadCount),
@@ -29,7 +29,7 @@ CachedPlanPtr Executor::State::planFor(const Digest& structure, int threadCount,
   lock.unlock();
 
   auto entry = std::make_shared<CachedPlan>();
-  entry->plan = compile(inlineComposites(describe(*entry)), options);
+  entry->plan = make(*entry, options);
 
   decltype(plans) dropped;  // freed after the lock
   lock.lock();

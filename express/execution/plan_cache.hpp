@@ -34,8 +34,9 @@ struct EarlierRead {
 struct Executor::State {
   explicit State(const ExecutorOptions& options);
 
-  /// The plan that `structure` has on this many threads. On a miss, `describe` gives its program.
-  CachedPlanPtr planFor(const Digest& structure, int threadCount, FunctionRef<Program(CachedPlan&)> describe);
+  /// The plan that `structure` has on this many threads. On a miss, `make` gives it.
+  CachedPlanPtr planFor(const Digest& structure, int threadCount,
+                        FunctionRef<PlanPtr(CachedPlan&, const PlanOptions&)> make);
   void noteRun(const Plan& plan, size_t kernels);
   void clear();
 

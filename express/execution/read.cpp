@@ -3,6 +3,7 @@
 
 #include "backend/team.hpp"
 #include "core/fork_safe_mutex.hpp"
+#include "express/execution/lowering.hpp"
 #include "express/execution/plan_cache.hpp"
 #include "express/graph/formula.hpp"
 
@@ -27,7 +28,9 @@ std::vector<Tensor> compute(const VARPS& roots) {
 
   const TeamLease team(state.threads, TeamLease::IfBusy::RunAlone);
   const CachedPlanPtr readPlan =
-      state.planFor(capture.key(), team.threads(), [&](CachedPlan&) { return capture.toProgram(); });
+      state.planFor(capture.key(), team.threads(), [&](CachedPlan&, const PlanOptions& options) {
+        return compile(inlineComposites(capture.toProgram()), options);
+      });
   CachedPlanPtr stepPlan;
   if (stepMayFollow) {
     const Lock lock(LockRank::Plans);

@@ -7,6 +7,8 @@
 #include "core/fork_safe_mutex.hpp"
 #include "core/message.hpp"
 #include "express/apply.hpp"
+#include "express/execution/lowering.hpp"
+#include "express/execution/memory_budget.hpp"
 #include "express/execution/step_program.hpp"
 #include "express/graph/backpropagate.hpp"
 #include "express/graph/context.hpp"
@@ -55,9 +57,14 @@ class Step {
     Executor::State& state = executor_->state();
     // Waiting keeps the thread count, and so every bit of the result, the same in each step.
     const TeamLease team(state.threads, TeamLease::IfBusy::Wait);
-    const CachedPlanPtr entry = state.planFor(hasher_.digest(), team.threads(), [&](CachedPlan& fresh) {
-      return stepProgram(forward_->capture, request_, layout_, fresh);
-    });
+    const size_t budget = state.memoryBudget;
+    hasher_.add(budget);
+    const CachedPlanPtr entry =
+        state.planFor(hasher_.digest(), team.threads(), [&](CachedPlan& fresh, const PlanOptions& options) {
+          Program program = inlineComposites(stepProgram(forward_->capture, request_, layout_, fresh));
+          return budget == 0 ? compile(std::move(program), options)
+                             : compileWithin(budget, std::move(program), options, inputs());
+        });
     if (const CachedPlanPtr readPlan = forward_->readPlan.lock()) {
       const Lock lock(LockRank::Plans);
       readPlan->followedBy = entry;
@@ -131,11 +138,18 @@ class Step {
     for (const int input : target.inputs) hasher_.add(input);
   }
 
+  std::vector<StoragePtr> inputs() const {
+    std::vector<StoragePtr> all;
+    all.reserve(slots_.size());
+    for (const Capture::Leaf& leaf : forward_->capture.leaves()) all.push_back(leaf.storage);
+    for (const VARP& extra : layout_.extraInputs) all.push_back(extra.read().storage());
+    return all;
+  }
+
   void runForward(Run& run, bool alreadyRun) const {
     const Capture& capture = forward_->capture;
     size_t next = 0;
-    for (const Capture::Leaf& leaf : capture.leaves()) run.setInput(next++, leaf.storage);
-    for (const VARP& extra : layout_.extraInputs) run.setInput(next++, extra.read().storage());
+    for (StoragePtr& input : inputs()) run.setInput(next++, std::move(input));
     const std::vector<Tensor> results = alreadyRun ? std::vector{capture.firstResult()} : run.runToPause();
     if (!results.empty() && !std::isfinite(results[0].item<double>())) {
       std::for_each(capture.nodes().rbegin(), capture.nodes().rend(), cancelEffects);

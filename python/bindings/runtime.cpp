@@ -72,6 +72,14 @@ void bindSettings(py::module_& top) {
       "set_num_threads", [](int count) { Executor::global()->setThreads(count); }, "count"_a,
       "Sets how many threads compute; 0 means one for each CPU that the process may use.");
   top.def("get_num_threads", [] { return Executor::global()->threads(); }, "How many threads compute.");
+  top.def(
+      "set_memory_budget", [](size_t megabytes) { Executor::global()->setMemoryBudget(megabytes); },
+      "megabytes"_a,
+      "Keeps the process under this size during training steps, which recompute activations to fit; 0 means "
+      "no limit.");
+  top.def(
+      "get_memory_budget", [] { return Executor::global()->memoryBudget(); },
+      "The memory budget in megabytes, or 0.");
   top.def("statistics", statistics, "Counts of plans, kernels and allocations so far.");
   top.def(
       "clear_cache", [] { Executor::global()->clearCache(); }, ReleaseGil(),
