@@ -5,6 +5,7 @@
 #include "backend/team.hpp"
 #include "core/passes/memory_passes.hpp"
 #include "core/passes/passes.hpp"
+#include "core/passes/read_narrow_weights.hpp"
 
 namespace lz {
 namespace {
@@ -47,7 +48,7 @@ PlanPtr compile(Program program, const PlanOptions& options) {
   program = simplify(removeDeadCode(std::move(program)));
   std::vector<Hoisted> hoisted;
   if (options.optimize) {
-    program = removeDeadCode(mergeCommonExpressions(std::move(program)));
+    program = removeDeadCode(mergeCommonExpressions(readNarrowWeights(std::move(program))));
     program = foldConstants(std::move(program), [&](Program part) {
       return Run(compile(std::move(part), {options.threads, false})).runToPause();
     });
