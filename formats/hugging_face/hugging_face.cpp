@@ -10,6 +10,7 @@
 #include "formats/hugging_face/hugging_face_format.hpp"
 #include "lazulite/random_state.hpp"
 #include "train/models/transformer_parts.hpp"
+#include "train/weights/narrowing.hpp"
 
 namespace lz {
 namespace {
@@ -224,7 +225,7 @@ std::shared_ptr<PipelineModule> loadFolder(const fs::path& folder, const Hugging
   model.metadata.merge(metadataOf(folder, config, *configText));
   weights.metadata.erase("format");
   model.metadata.merge(weights.metadata);
-  const TensorMap matched =
+  TensorMap matched =
       matchWeights(model.slots, {weights.tensors, architecture}, options.task || !options.labels.empty());
   // The vectors of a new head have their first values already.
   for (const ModelSlot& slot : model.slots) {
@@ -232,6 +233,7 @@ std::shared_ptr<PipelineModule> loadFolder(const fs::path& folder, const Hugging
       slot.value.write(firstWeight(slot.value.shape()));
   }
   auto module = std::make_shared<PipelineModule>(std::move(model));
+  if (options.narrow) narrowWeights(*module, *options.narrow, matched);
   for (const auto& [name, tensor] : matched) fill(module->variable(name), tensor);
   return module;
 }

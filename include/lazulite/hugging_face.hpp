@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lazulite/models/tasks.hpp"
+#include "lazulite/narrow.hpp"
 #include "lazulite/pipeline_module.hpp"
 
 namespace lz {
@@ -12,10 +13,13 @@ struct HuggingFaceOptions {
   std::optional<Task> task = {};
   /// A classifier's labels, by name. Left empty, they are those of config.json.
   std::vector<std::string> labels = {};
+  /// `narrowWeights` while loading, so that the floats are never all in memory. A new head stays float32.
+  std::optional<NarrowOptions> narrow = {};
 };
 
-/// The model of a folder with config.json and safetensors, in float32 and in eval mode. If an option is given,
-/// what the folder lacks of the head, or holds in another size, gets first weights.
-std::shared_ptr<PipelineModule> loadHuggingFace(const std::filesystem::path& folder, const HuggingFaceOptions& options = {});
+/// The model of a folder with config.json and safetensors, in float32 and in eval mode. If a task or labels
+/// are given, what the folder lacks of the head, or holds in another size, gets first weights.
+std::shared_ptr<PipelineModule> loadHuggingFace(const std::filesystem::path& folder,
+                                                const HuggingFaceOptions& options = {});
 
 }  // namespace lz

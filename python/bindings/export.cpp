@@ -19,17 +19,19 @@ void bindExport(Package& package) {
   package.top.def(
       "load_hugging_face",
       [](const py::object& source, const std::optional<std::string>& task,
-         const std::optional<std::vector<std::string>>& labels) {
-        const HuggingFaceOptions options{.task = task ? std::optional(taskNamed(*task)) : std::nullopt,
-                                         .labels = labels.value_or(std::vector<std::string>())};
+         const std::optional<std::vector<std::string>>& labels, const std::optional<std::string>& narrow) {
+        HuggingFaceOptions options{.task = task ? std::optional(taskNamed(*task)) : std::nullopt,
+                                   .labels = labels.value_or(std::vector<std::string>())};
+        if (narrow) options.narrow = {.format = weightFormatNamed(*narrow)};
         const std::filesystem::path folder = modelPath(source);
         const py::gil_scoped_release release;
         return loadHuggingFace(folder, options);
       },
-      "source"_a, py::kw_only(), "task"_a = py::none(), "labels"_a = py::none(),
+      "source"_a, py::kw_only(), "task"_a = py::none(), "labels"_a = py::none(), "narrow"_a = py::none(),
       "A Hugging Face folder or hub name with the head for `task`, such as \"sequence_classification\", and "
       "for the "
-      "named `labels`. What the folder lacks of that head gets first weights.");
+      "named `labels`. What the folder lacks of that head gets first weights. `narrow` is a format of "
+      "`narrow_weights`, applied while loading.");
 }
 
 }  // namespace lz::python

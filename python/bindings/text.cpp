@@ -8,7 +8,7 @@
 #include "lazulite/next_token_loss.hpp"
 #include "lazulite/optim/moving_average.hpp"
 #include "lazulite/tokenizer.hpp"
-#include "package.hpp"
+#include "model_path.hpp"
 
 namespace lz::python {
 namespace {
@@ -66,7 +66,8 @@ TensorMap encodeBatch(const Tokenizer& tokenizer, const OneOrMore& text, const P
 void bindTokenizer(Package& package) {
   py::class_<Tokenizer>(package.top, "Tokenizer",
                         "Text to token ids and back, by a WordPiece or BPE tokenizer.json.")
-      .def(py::init(&Tokenizer::load), "path"_a, "Reads a tokenizer.json, or a folder that holds one.")
+      .def(py::init([](const py::object& source) { return Tokenizer::load(modelPath(source)); }), "source"_a,
+           "From a tokenizer.json, a folder that holds one, or a hub name.")
       .def_static(
           "from_str", [](const std::string& json) { return Tokenizer::fromJson(json); }, "json"_a,
           "From the contents of a tokenizer.json.")

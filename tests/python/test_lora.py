@@ -4,9 +4,11 @@ import copy
 import json
 
 import numpy as np
+import onnxruntime
 import peft
 import pytest
 import torch
+import transformers
 
 import lazulite as lz
 from lazulite.nn import functional as F
@@ -179,6 +181,37 @@ def test_a_weight_that_is_stored_by_input_in_a_graph_within_a_module(rng):
     assert_close(model[0](np.eye(6, dtype=np.float32)).numpy(), merged)
     lz.merge_lora(model)
     assert_close(weight.numpy(), merged)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_gpt2_with_a_new_head_and_a_base_that_is_narrowed_while_it_loads(tmp_path):
+    config = transformers.GPT2Config(vocab_size=20, n_embd=16, n_layer=1, n_head=2, pad_token_id=0)
+    transformers.GPT2LMHeadModel(config).to(torch.bfloat16).save_pretrained(tmp_path)
+    ours = lz.load_hugging_face(tmp_path, task="sequence_classification", labels=["no", "yes"], narrow="bfloat16")
+    assert [name for name, value in ours.named_parameters() if value.ndim > 1] == ["score.weight"]
+    lz.add_lora(ours, ["c_attn", "c_fc"], modules_to_save="score")
+    optimizer = lz.optim.AdamW(ours.parameters(), lr=0.05)
+    for _ in range(3):
+        optimizer.step(F.cross_entropy(ours(IDS), np.array([0, 1, 1])))
+    lz.save_adapter(ours, tmp_path / "adapter")
+    base = transformers.GPT2ForSequenceClassification.from_pretrained(tmp_path, dtype=torch.float32)
+    expected = peft.PeftModel.from_pretrained(base, tmp_path / "adapter")(torch.tensor(IDS)).logits.detach().numpy()
+    assert_close(ours(IDS).numpy(), expected)
+
+    for step in (lz.merge_lora, lz.remove_lora, lz.widen_weights):
+        step(ours)
+    lz.save(ours, tmp_path / "merged")
+    assert_close(lz.load(tmp_path / "merged")(IDS).numpy(), expected)
+
+
+@pytest.mark.parametrize("format_", ["float16", "int8", "int4"])
+def test_onnx_runtime_runs_adapters_on_a_narrow_base(model, format_, tmp_path):
+    lz.narrow_weights(model, format_, group_size=8 * (format_ != "float16"))
+    lz.add_lora(model)
+    train(model)
+    lz.save(model, tmp_path / "model.onnx", inputs=[IDS])
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert_close(session.run(None, {session.get_inputs()[0].name: IDS})[0], model(IDS).numpy())
 
 
 def test_mistakes_are_explained_and_change_nothing(model, tmp_path):

@@ -6,7 +6,6 @@
 
 #include "core/memory_pool.hpp"
 #include "core/message.hpp"
-#include "core/shape_math.hpp"
 #include "express/files/file_contents.hpp"
 #include "express/graph/node.hpp"
 #include "express/ops/narrow.hpp"
@@ -56,10 +55,12 @@ struct Packed {
   bool transposed = true;
 };
 
-int64_t narrowFrom(Module& model, const NarrowOptions& options,
-                   const std::function<Tensor(const WeightSite&)>& source) {
+int64_t narrowFrom(Module& model, const NarrowOptions& options, TensorMap* stored) {
   const std::optional<int64_t> groupSize = groupSizeOf(options);
-  const WeightSites sites = chooseSites(model, options);
+  WeightSites sites = chooseSites(model, options);
+  if (stored)
+    std::erase_if(sites,
+                  [&](const WeightSite& site) { return !stored->contains(site.ownerPrefix + site.name); });
   std::map<const Node*, Packed> packed;
   for (const WeightSite& site : sites)
     packed[identity(site.stored)].transposed &= site.use == WeightUse::DenseByInput;
@@ -67,7 +68,8 @@ int64_t narrowFrom(Module& model, const NarrowOptions& options,
     auto& [weight, transposed] = packed.at(identity(site.stored));
     if (weight.codes) continue;
     try {
-      const Tensor contents = source(site);
+      const Tensor contents =
+          stored ? stored->extract(site.ownerPrefix + site.name).mapped() : site.stored.read();
       weight = packWeight(contents, transposed, options.format, groupSize);
       dropResidentPages(contents);
     } catch (const Error&) {
@@ -89,10 +91,9 @@ int64_t narrowFrom(Module& model, const NarrowOptions& options,
   return std::ssize(packed);
 }
 
-int64_t narrowAndRelease(Module& model, const NarrowOptions& options,
-                         const std::function<Tensor(const WeightSite&)>& source) {
+int64_t narrowAndRelease(Module& model, const NarrowOptions& options, TensorMap* stored) {
   try {
-    const int64_t count = narrowFrom(model, options, source);
+    const int64_t count = narrowFrom(model, options, stored);
     releaseIdleMemory();
     return count;
   } catch (const Error&) {
@@ -111,23 +112,11 @@ WeightFormat weightFormatNamed(std::string_view name) {
 }
 
 int64_t narrowWeights(Module& model, const NarrowOptions& options) {
-  return narrowAndRelease(model, options, [](const WeightSite& site) { return site.stored.read(); });
+  return narrowAndRelease(model, options, nullptr);
 }
 
 int64_t narrowWeights(Module& model, const NarrowOptions& options, TensorMap& stored) {
-  std::multimap<const Node*, std::string> paths;
-  for (const auto& [path, slot] : model.namedState()) paths.emplace(identity(slot), path);
-  return narrowAndRelease(model, options, [&](const WeightSite& site) {
-    Tensor contents;
-    for (auto [path, end] = paths.equal_range(identity(site.stored)); path != end; ++path) {
-      if (const auto entry = stored.extract(path->second); entry && !contents) contents = entry.mapped();
-    }
-    if (!contents) fail<FileError>("it is missing");
-    if (contents.shape() != site.shape || !isFloating(contents.dtype())) {
-      fail<ShapeError>("it is ", contents.type(), " but must be floating-point of shape ", site.shape);
-    }
-    return contents;
-  });
+  return narrowAndRelease(model, options, &stored);
 }
 
 void widenSites(const WeightSites& sites) {

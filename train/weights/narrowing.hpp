@@ -6,8 +6,8 @@
 
 namespace lz {
 
-/// Takes each weight from `stored`, by path and in any floating dtype, instead of from the model, whose own
-/// contents are never read. The entries that it has used, under all their names, are removed.
+/// Takes each weight out of `stored`, where it has its first path, its shape and any floating dtype. The
+/// model's own contents are never read, and a weight that `stored` lacks is left alone.
 int64_t narrowWeights(Module& model, const NarrowOptions& options, TensorMap& stored);
 
 /// `sites` must hold every use of the weights among them.
