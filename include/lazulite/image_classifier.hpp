@@ -38,6 +38,10 @@ struct Prediction {
   double probability = 0;
 };
 
+/// The `top` likeliest classes, the best first, from one sample's scores or probabilities.
+std::vector<Prediction> topPredictions(const Tensor& output, const std::vector<std::string>& classNames,
+                                       int64_t top = 1);
+
 /// Threads may share one, if they may share its model.
 class ImageClassifier {
  public:

@@ -32,6 +32,27 @@ Transform ImagePreprocessing::transform() const {
          normalize(mean, deviation, channelsLast);
 }
 
+std::vector<Prediction> topPredictions(const Tensor& output, const std::vector<std::string>& classNames,
+                                       int64_t top) {
+  if (top < 1) fail("classify: the number of classes to give must be at least 1, not ", top);
+  const int64_t count = output.count();
+  if (count < 2 || std::ranges::max(output.shape()) != count ||
+      (!classNames.empty() && std::ssize(classNames) != count)) {
+    fail<ShapeError>("classify: the model gives ", output.type(), ", not one score for each class");
+  }
+  std::vector<double> scores = output.toVector<double>();
+  if (!areProbabilities(scores)) scores = softmax(constant(scores, {count})).toVector<double>();
+
+  std::vector<Prediction> ranked;
+  for (int64_t index = 0; index < count; ++index) {
+    if (std::isnan(scores[index])) fail("classify: the model's scores are not finite");
+    ranked.push_back({index, classNames.empty() ? std::to_string(index) : classNames[index], scores[index]});
+  }
+  std::ranges::stable_sort(ranked, std::greater(), &Prediction::probability);
+  ranked.resize(std::min(top, count));
+  return ranked;
+}
+
 ImageClassifier::ImageClassifier(ModulePtr model) : model_(std::move(model)) {
   if (!model_) fail("ImageClassifier: the model is null");
   preprocessing_ = preprocessingOf(*model_);
@@ -47,27 +68,10 @@ Tensor ImageClassifier::prepare(const std::filesystem::path& image) const {
 }
 
 std::vector<Prediction> ImageClassifier::classify(const std::filesystem::path& image, int64_t top) const {
-  if (top < 1) fail("classify: the number of classes to give must be at least 1, not ", top);
   if (model_->getIsTraining()) fail("classify: the model is in training mode; switch it to eval mode first");
   const NoGrad noGrad;
   const Tensor output = model_->forward(VARPS{constant(prepare(image))}).at(0).read();
-  const int64_t count = output.count();
-  if (count < 2 || std::ranges::max(output.shape()) != count ||
-      (!classNames_.empty() && std::ssize(classNames_) != count)) {
-    fail<ShapeError>("classify: the model gives ", output.type(), ", not one score for each class");
-  }
-  std::vector<double> scores = output.toVector<double>();
-  if (!areProbabilities(scores)) scores = softmax(constant(scores, {count})).toVector<double>();
-
-  std::vector<Prediction> ranked;
-  for (int64_t index = 0; index < count; ++index) {
-    if (std::isnan(scores[index])) fail("classify: the model's scores are not finite");
-    ranked.push_back(
-        {index, classNames_.empty() ? std::to_string(index) : classNames_[index], scores[index]});
-  }
-  std::ranges::stable_sort(ranked, std::greater(), &Prediction::probability);
-  ranked.resize(std::min(top, count));
-  return ranked;
+  return topPredictions(output, classNames_, top);
 }
 
 }  // namespace lz
