@@ -24,6 +24,7 @@ NAMESPACES = [
     lz.optim,
     lz.optim.lr_scheduler,
     lz.data,
+    lz.transforms,
     lz.models,
 ]
 

@@ -1,7 +1,4 @@
-// Optimizers, schedules, data and the model definitions.
-#include <pybind11/stl/filesystem.h>
-
-#include "lazulite/data.hpp"
+// Optimizers, schedules and the model definitions.
 #include "lazulite/models/convnets.hpp"
 #include "lazulite/models/transformers.hpp"
 #include "lazulite/optim/backward.hpp"
@@ -167,40 +164,6 @@ void bindSchedules(Package& package) {
                   "div_factor"_a = 25.0, "final_div_factor"_a = 1e4);
 }
 
-/// Stands for a Python data set, whose samples Python fetches by the epoch's indices.
-class CountedSamples : public Dataset {
- public:
-  explicit CountedSamples(int64_t count) : count_(count) {}
-  int64_t size() const override { return count_; }
-  VARPS batch(std::span<const int64_t> /*indices*/) const override { return {}; }
-
- private:
-  int64_t count_;
-};
-
-void bindLoaders(Package& package) {
-  using Epoch = DataLoader::Epoch;
-  py::class_<TensorDataset>(package.data, "_Tensors")
-      .def(py::init<std::vector<Tensor>>(), "fields"_a)
-      .def("__len__", &TensorDataset::size)
-      .def("batch", [](const TensorDataset& dataset, const Ints& indices) { return dataset.batch(indices); });
-  py::class_<Epoch>(package.data, "_Epoch")
-      .def("done", &Epoch::done)
-      .def("indices", [](const Epoch& epoch) { return Ints(epoch.indices().begin(), epoch.indices().end()); })
-      .def("advance", &Epoch::advance);
-  py::class_<DataLoader>(package.data, "_Order")
-      .def(py::init([](int64_t count, int64_t batchSize, bool shuffle, bool dropLast,
-                       std::optional<uint64_t> seed, bool progress) {
-        return DataLoader(std::make_shared<CountedSamples>(count),
-                          {batchSize, shuffle, dropLast, seed, progress});
-      }))
-      .def("__len__", &DataLoader::size)
-      .def("next_epoch", &DataLoader::nextEpoch)
-      .def("set_epoch", &DataLoader::setEpoch);
-  package.data.def("read_idx", readIdx, "path"_a, ReleaseGil(),
-                   "An array in MNIST's format, compressed with gzip or not.");
-}
-
 void bindConvnets(Package& package) {
   package.models.def("lenet", leNet, "num_classes"_a = 10, ReleaseGil(), "LeNet, for 1 x 28 x 28 images.");
   for (const int depth : {18, 34, 50, 101, 152}) {
@@ -284,7 +247,6 @@ void bindTransformers(Package& package) {
 void bindTraining(Package& package) {
   bindOptimizer(package);
   bindSchedules(package);
-  bindLoaders(package);
   bindConvnets(package);
   bindTransformers(package);
 }
