@@ -72,14 +72,18 @@ VARP logarithmOfOnePlus(const VARP& x) {
   return where(isTiny, x, log(sum) * where(x < 1, x / where(isTiny, 1, sum - 1), 1));
 }
 
+/// Whether a quotient that was cut toward zero and left `rest` lies above the true one.
+VARP wasRoundedUp(const VARP& rest, const VARP& divisor) { return logicalAnd(notEqual(rest, 0), logicalXor(rest < 0, divisor < 0)); }
+
 VARP floorQuotient(const VARP& a, const VARP& b) {
-  if (!isFloating(a.dtype())) return truncDivide(a - remainder(a, b), b);
+  if (isUnsigned(a.dtype())) return truncDivide(a, b);
+  if (!isFloating(a.dtype())) return truncDivide(a, b) - cast(wasRoundedUp(fmod(a, b), b), a.dtype());
   return where(equal(b, 0), a / b, round((a - remainder(a, b)) / b));
 }
 
 VARP floatingRemainder(const VARP& a, const VARP& b) {
   const VARP rest = fmod(a, b);
-  return where(logicalAnd(notEqual(rest, 0), logicalXor(rest < 0, b < 0)), rest + b, rest);
+  return where(wasRoundedUp(rest, b), rest + b, rest);
 }
 
 /// Runtimes take an integer fmod in floating point, which loses the low bits.
