@@ -3,8 +3,10 @@
 
 #include <numeric>
 
+#include "backend/gemm/bfloat16.hpp"
 #include "backend/gemm/gemm.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/mixed_precision.hpp"
 #include "backend/onednn/primitives.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
@@ -18,8 +20,9 @@ Shape batchOf(const Type& type) { return {type.shape.begin(), type.shape.end() -
 template <typename T>
 class MatMul final : public BlockKernel {
  public:
-  explicit MatMul(const KernelRequest& request)
-      : transposeA_(request.attributes.flag("transpose_a")),
+  explicit MatMul(const KernelRequest& request, bool rounds = false)
+      : rounds_(rounds),
+        transposeA_(request.attributes.flag("transpose_a")),
         transposeB_(request.attributes.flag("transpose_b")),
         rows_(request.outputs[0].shape.end()[-2]),
         columns_(request.outputs[0].shape.back()),
@@ -42,9 +45,9 @@ class MatMul final : public BlockKernel {
     }
     // With more rows, packing on the way costs too little to keep a second copy of the weights for.
     constexpr int64_t kMostRowsToPackFor = 200;
-    packed_ = std::is_same_v<T, float> && request.stable[1] && oneB && columns_ >= 8 && depth_ > 0 &&
-              split_.depth == 1 && rows_ <= kMostRowsToPackFor * split_.rows;
-    workspace_ = scratch_.add<T>(gemmWorkspace(columns_, depth_), threads_);
+    packed_ = std::is_same_v<T, float> && !rounds && request.stable[1] && oneB && columns_ >= 8 &&
+              depth_ > 0 && split_.depth == 1 && rows_ <= kMostRowsToPackFor * split_.rows;
+    workspace_ = scratch_.add<T>(rounds ? bfloat16Workspace() : gemmWorkspace(columns_, depth_), threads_);
     partials_ = scratch_.add<T>(rows_ * columns_, split_.depth - 1);
   }
 
@@ -110,11 +113,15 @@ class MatMul final : public BlockKernel {
     } else {
       product.packedB = b + columns.begin * depth_;
     }
-    gemm(product, workspace, [&](const Block& block) {
+    const auto finish = [&](const Block& block) {
       if (split_.depth > 1) return;
       done(thread, {matrix * rows_ + rows.begin + block.firstRow, block.rows,
                     columns.begin + block.firstColumn, block.columns});
-    });
+    };
+    if constexpr (std::is_same_v<T, float>) {
+      if (rounds_) return gemmInBFloat16(product, workspace, finish);
+    }
+    gemm(product, workspace, finish);
   }
 
   void sumPartials(const Buffers& buffers, BlockDone done) const {
@@ -128,6 +135,8 @@ class MatMul final : public BlockKernel {
     });
   }
 
+  /// Whether it multiplies in bfloat16.
+  bool rounds_;
   bool transposeA_;
   bool transposeB_;
   bool packed_ = false;
@@ -143,6 +152,23 @@ class MatMul final : public BlockKernel {
   ScratchArray<T> workspace_;
   ScratchArray<T> partials_;
 };
+
+/// Null where float32 is asked for, or is faster.
+KernelPtr makeInBFloat16(const KernelRequest& request) {
+  const Shape& right = request.inputs[1].shape;
+  const BFloat16Unit unit = bfloat16UnitFor(request, std::min(right.back(), right.end()[-2]));
+  if (unit == BFloat16Unit::None) return nullptr;
+  const Type& result = request.outputs[0];
+  const bool oneB = elementCount(batchOf(request.inputs[1])) == 1;
+  const int64_t rows = oneB ? result.count() / result.shape.back() : result.shape.end()[-2];
+  // Rounding `b` in every run takes some rows to repay. oneDNN rounds a stable one once, and reads half the
+  // bytes.
+  constexpr int64_t kLeastRows = 48;
+  const bool roundsOnce = request.stable[1] && rows <= 4 * kLeastRows && oneDnnHasBFloat16();
+  if (!roundsOnce && rows < kLeastRows) return nullptr;
+  if (!roundsOnce && unit == BFloat16Unit::Ours) return std::make_unique<MatMul<float>>(request, true);
+  return makeOneDnnMatMul(request);
+}
 
 }  // namespace
 
@@ -162,9 +188,7 @@ Ints broadcastMatrixIndices(const Shape& own, const Shape& batch) {
 }
 
 KernelPtr makeMatMul(const KernelRequest& request) {
-  if (computesInBFloat16(request)) {
-    if (KernelPtr kernel = makeOneDnnMatMul(request)) return kernel;
-  }
+  if (KernelPtr kernel = makeInBFloat16(request)) return kernel;
   switch (request.outputs[0].dtype) {
     case DType::Float32:
       return makeKernelOf<MatMul<float>>(request);

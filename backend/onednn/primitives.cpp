@@ -5,6 +5,7 @@
 #include <dnnl.hpp>
 
 #include "backend/conv/conv.hpp"
+#include "backend/team.hpp"
 #include "core/hash.hpp"
 
 namespace lz {
@@ -113,8 +114,10 @@ KernelPtr makePrimitive(const KernelRequest& request, const dnnl::primitive_desc
   return std::make_unique<Primitive>(request, description, arguments);
 }
 
-Element operandElement(const KernelRequest& request) {
-  return computesInBFloat16(request) ? Element::bf16 : Element::f32;
+bool cpuHas(dnnl::cpu_isa instructions) {
+  // An instruction set's number has the bits of all those that it includes.
+  const auto needed = static_cast<unsigned>(instructions);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
 }
 
 Layout withElement(const Layout& layout, Element element) {
@@ -133,20 +136,19 @@ Layout matrixLayout(Shape shape, size_t rank, bool transposed) {
 
 }  // namespace
 
-bool computesInBFloat16(const KernelRequest& request) {
-  if (request.precision != Precision::BFloat16 || request.outputs[0].dtype != DType::Float32) return false;
-  // An instruction set's number has the bits of all those that it includes.
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-}
+bool oneDnnHasBFloat16() { return cpuHas(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool oneDnnHasBFloat16Tiles() { return cpuHas(dnnl::cpu_isa::avx512_core_amx); }
 
 KernelPtr makeOneDnnMatMul(const KernelRequest& request) {
+  // A primitive splits its work for the threads that it is made with.
+  const ComputeScope scope(request.threads);
   const size_t rank = request.outputs[0].shape.size();
   if (rank > DNNL_MAX_NDIMS || request.inputs[0].count() == 0) return nullptr;
   const Layout a = matrixLayout(request.inputs[0].shape, rank, request.attributes.flag("transpose_a"));
   const Layout b = matrixLayout(request.inputs[1].shape, rank, request.attributes.flag("transpose_b"));
   const Layout c = matrixLayout(request.outputs[0].shape, rank, false);
-  const Element element = operandElement(request);
+  const Element element = Element::bf16;
   const Layout wantedB =
       request.stable[1] ? Layout(b.get_dims(), element, Tag::any) : withElement(b, element);
   return makePrimitive(
@@ -155,7 +157,8 @@ KernelPtr makeOneDnnMatMul(const KernelRequest& request) {
       {{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}});
 }
 
-KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape) {
+KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape, Precision precision) {
+  const ComputeScope scope(request.threads);
   if (!shape.hasAllWindows()) return nullptr;
   const Window& window = shape.window;
   Ints inputSize = {window.images, shape.allInputs()};
@@ -176,7 +179,7 @@ KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape) {
   const Layout x(inputSize, Element::f32, channelsLast);
   const Layout y(outputSize, Element::f32, channelsLast);
   const Layout weight(weightSize, Element::f32, stridesOf(weightSize));
-  const Element element = operandElement(request);
+  const Element element = precision == Precision::BFloat16 ? Element::bf16 : Element::f32;
   const Layout xOperand(inputSize, element, channelsLast);
   const Layout yOperand(outputSize, element, channelsLast);
   const Layout weightOperand(weightSize, element, Tag::any);

@@ -7,12 +7,15 @@ namespace lz {
 
 struct ConvShape;
 
-/// Whether bfloat16 is asked for on float32 operands, and this CPU has instructions for it.
-bool computesInBFloat16(const KernelRequest& request);
+/// Whether this CPU has bfloat16 instructions that oneDNN uses, and whether they are those of a matrix unit.
+bool oneDnnHasBFloat16();
+bool oneDnnHasBFloat16Tiles();
+inline bool computesInBFloat16(const KernelRequest& /*request*/) { return false; }
 
-/// Both take float32 operands, and round them if `computesInBFloat16`. They give null where oneDNN has no
-/// optimised kernel.
+/// Both take float32 operands, and give null where oneDNN has no optimised kernel. The matmul always rounds
+/// them to bfloat16.
 KernelPtr makeOneDnnMatMul(const KernelRequest& request);
-KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape);
+KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape,
+                         Precision precision = Precision::Float32);
 
 }  // namespace lz
