@@ -3,6 +3,9 @@
 #include <cstring>
 
 #include "backend/arrays/rows.hpp"
+#include "backend/gemm/strided.hpp"
+#include "backend/row_kernel.hpp"
+#include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
 
 namespace lz {
@@ -147,12 +150,81 @@ class PutKernel : public Kernel {
   int threads_;
 };
 
+/// An embedding's gradient, a block of rows at a time. With the optimizer's update as its epilogue, the table
+/// of mostly zeros never exists.
+class EmbeddingGradientKernel : public RowKernel {
+ public:
+  static bool fits(const KernelRequest& request) {
+    const Type& table = request.outputs[0];
+    return table.dtype == DType::Float32 && table.rank() == 2 && table.shape[1] > 1 &&
+           normalizeAxis(request.attributes.integer("axis"), 2) == 0 &&
+           request.inputs[1].count() <= table.shape[0];
+  }
+
+  explicit EmbeddingGradientKernel(const KernelRequest& request)
+      : rows_(request.outputs[0].shape[0]),
+        columns_(request.outputs[0].shape[1]),
+        count_(request.inputs[1].count()),
+        frozen_(optionalInteger(request.attributes, "frozen").value_or(-1)),
+        blockRows_(ceilDivide(kBlockElements, columns_)),
+        threads_(threadsFor(2 * rows_ * columns_, request.threads)),
+        entries_(scratch_.add<Entry>(count_)),
+        block_(scratch_.add<float>(blockRows_ * columns_, threads_)) {}
+
+  size_t scratchBytes() const override { return scratch_.bytes(); }
+
+  void runRows(const Buffers& buffers, void* table, RowsDone done) const override {
+    const std::span<Entry> entries(entries_.in(buffers), count_);
+    for (int64_t i = 0; i < count_; ++i) entries[i] = {checkedIndex(buffers.input<int64_t>(1)[i], rows_), i};
+    std::ranges::sort(entries);
+    auto* output = static_cast<float*>(table);
+    parallelFor(threads_, rows_, [&](int thread, Range owned) {
+      auto entry = std::ranges::lower_bound(entries, Entry{owned.begin, 0});
+      bool cleared = false;
+      for (int64_t first = owned.begin; first < owned.end; first += blockRows_) {
+        const int64_t rows = std::min(blockRows_, owned.end - first);
+        float* block = output ? output + first * columns_ : block_.in(buffers, thread);
+        if (!cleared) std::fill_n(block, rows * columns_, 0.0F);
+        cleared = output == nullptr;
+        for (; entry != entries.end() && entry->first < first + rows; ++entry) {
+          if (entry->first == frozen_) continue;
+          addRows<float>({buffers.input<float>(0) + entry->second * columns_, 0,
+                          block + (entry->first - first) * columns_, 0, 1, columns_});
+          cleared = false;
+        }
+        done(thread, {first, rows, 0, columns_}, block);
+      }
+    });
+  }
+
+ private:
+  /// The table's row, and the place among the indices.
+  using Entry = std::pair<int64_t, int64_t>;
+  // Half of L1.
+  static constexpr int64_t kBlockElements = 4096;
+
+  int64_t rows_;
+  int64_t columns_;
+  int64_t count_;
+  int64_t frozen_;
+  int64_t blockRows_;
+  int threads_;
+  ScratchLayout scratch_;
+  ScratchArray<Entry> entries_;
+  ScratchArray<float> block_;
+};
+
 template <typename T>
 using AddRowsKernel = PutKernel<Wrapping<T>, true>;
 
 KernelPtr makeTake(const KernelRequest& request) {
   return visitWord(byteSize(request.inputs[0].dtype),
                    [&]<typename T>(T) { return makeKernelOf<TakeKernel<T>>(request); });
+}
+
+KernelPtr makeTakeGradient(const KernelRequest& request) {
+  return EmbeddingGradientKernel::fits(request) ? makeKernelOf<EmbeddingGradientKernel>(request)
+                                                : makeForWidened<AddRowsKernel>(request);
 }
 
 KernelPtr makePut(const KernelRequest& request) {
@@ -166,7 +238,7 @@ KernelPtr makePut(const KernelRequest& request) {
 KernelRows lookupKernels() {
   return {{Op::CheckIndex, makeKernelOf<CheckIndexKernel>},
           {Op::Take, makeTake},
-          {Op::TakeGradient, makeForWidened<AddRowsKernel>},
+          {Op::TakeGradient, makeTakeGradient},
           {Op::Put, makePut}};
 }
 
