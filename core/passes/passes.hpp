@@ -48,6 +48,9 @@ struct Hoisted {
 /// Turns values that depend on weights alone into inputs that `hoisted` says how to compute.
 Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted);
 
+/// Lets the matmuls of a step read large frozen weights as they lie, which serves both directions.
+Program keepFrozenWeightsPlain(Program program);
+
 /// Joins a product and the sum that is its only use. It runs before fusion, so that a recomputed value is
 /// rounded as the first was.
 Program contractMultiplyAdds(Program program);
