@@ -42,7 +42,7 @@ class CrossEntropy {
   VARP loss() const {
     VARP loss = spread_ ? -sumOverClasses(spread_ * logProbability(scores_)) : VARP();
     if (labels_) {
-      const VARP picked = labelShare_ * logProbability(gather(scores_, classAxis_, labels_));
+      const VARP picked = labelShare_ * logProbability(labelScores_);
       loss = where(counts_, loss ? loss - picked : -picked, 0);
     }
     if (reduction_ == Reduction::None) return squeeze(loss, {classAxis_});
@@ -70,6 +70,8 @@ class CrossEntropy {
         unsqueeze(apply(Op::CheckIndex, {given}, {{"size", classes_}, {"ignore", ignored}}), {classAxis_});
     counts_ = notEqual(checked, ignored);
     labels_ = where(counts_, checked, 0);
+    // Before the exponentials, which can then take the scores' memory, and pass it on to the gradient.
+    labelScores_ = gather(scores_, classAxis_, labels_);
     labelWeight_ =
         weight_ ? where(counts_, take(flatten(weight_), labels_), 0) : cast(counts_, scores_.dtype());
     labelShare_ = smoothing_ == 0 ? labelWeight_ : labelWeight_ * (1 - smoothing_);
@@ -92,7 +94,7 @@ class CrossEntropy {
   VARP weight_;
   VARP spread_;
   /// Empty for a target of probabilities. `counts_` is false for an ignored label.
-  VARP labels_, counts_, labelWeight_, labelShare_;
+  VARP labels_, counts_, labelScores_, labelWeight_, labelShare_;
   /// The parts of the softmax.
   VARP peak_, powers_, total_;
 };

@@ -2,6 +2,8 @@
 // kernel each way in float32, and are otherwise unrolled.
 #include "lazulite/ops/recurrent.hpp"
 
+#include <utility>
+
 #include "core/message.hpp"
 #include "core/recurrence.hpp"
 #include "express/ops/network.hpp"
@@ -60,10 +62,14 @@ VARPS unrolled(const VARPS& inputs, const Recurrence& recurrence) {
 VARPS decomposeRecurrent(const VARPS& inputs, const Attributes& attributes) {
   const Type gates = inputs[0].type();
   const VARP blank = zeros({gates.shape[1], inputs[1].size(1)}, gates.dtype);
-  VARPS operands = {inputs[0], inputs[1], zeros({gates.shape[2]}, gates.dtype),
-                    blank,     blank,     full({gates.shape[1]}, gates.shape[0])};
+  const VARP noBias = zeros({gates.shape[2]}, gates.dtype);
+  VARPS operands = {inputs[0], inputs[1], noBias, blank, blank, full({gates.shape[1]}, gates.shape[0])};
   for (size_t i = 0, next = 2; i < std::size(Recurrence::kOptional); ++i) {
     if (attributes.flag(Recurrence::kOptional[i])) operands[Recurrence::kBias + i] = inputs[next++];
+  }
+  if (Recurrence(attributes).cell != RecurrentCell::Gru && attributes.flag(Recurrence::kOptional[0])) {
+    // It joins the other bias in the matmul's epilogue, and the two share one gradient.
+    operands[Recurrence::kGates] = inputs[0] + std::exchange(operands[Recurrence::kBias], noBias);
   }
   if (gates.dtype != DType::Float32 || gates.count() == 0) return unrolled(operands, Recurrence(attributes));
   VARPS results = applyAll(Op::FusedRecurrent, operands, attributes);
