@@ -15,7 +15,7 @@
 namespace {
 
 // Labels have a longer period than inputs, so no step repeats another and the model learns nothing by heart.
-constexpr int kInputSets = 4;
+constexpr size_t kInputSets = 4;
 constexpr int kLabelSets = 251;
 constexpr int kWarmUpSteps = 3;
 
@@ -76,9 +76,7 @@ class Training {
  public:
   explicit Training(const Settings& settings)
       : readsFirst_(settings.number("read_first") != 0),
-        lengths_(settings.list("lengths")),
         profile_(settings.text("profile")),
-        inputs_(kInputSets),
         labels_(kLabelSets) {
     lz::Executor& executor = *lz::Executor::global();
     executor.clearCache();
@@ -92,11 +90,13 @@ class Training {
     for (const std::string& prefix : settings.list("train")) model_->unfreeze(prefix + "*");
     optimizer_ = std::make_unique<lz::AdamW>(model_->parameters(), lz::AdamOptions{.lr = 1e-4});
 
-    const lz::Shape& shape = workload.input.shape;
+    lz::Shape shape = workload.input.shape;
     const bool takesTokens = workload.input.dtype == lz::DType::Int64;
-    for (lz::Tensor& input : inputs_) {
-      input =
-          (takesTokens ? lz::randomIntegers(shape, 0, workloads::kTokens) : lz::randomNormal(shape)).read();
+    const std::vector<std::string> lengths = settings.list("lengths");
+    while (inputs_.size() < (lengths.empty() ? kInputSets : lengths.size())) {
+      if (!lengths.empty()) shape.at(1) = std::stoll(lengths[inputs_.size()]);
+      inputs_.push_back(
+          (takesTokens ? lz::randomIntegers(shape, 0, workloads::kTokens) : lz::randomNormal(shape)).read());
     }
     for (lz::Tensor& label : labels_) label = lz::randomIntegers({shape[0]}, 0, workload.classes).read();
   }
@@ -156,18 +156,14 @@ class Training {
   }
 
   double timeStep() {
-    lz::Tensor input = inputs_[steps_ % kInputSets];
-    if (!lengths_.empty())
-      input = lz::slice(lz::constant(input), 1, 0, std::stoll(lengths_[steps_ % lengths_.size()])).read();
     const double start = seconds();
-    step(*optimizer_, lz::constant(input), labels_[steps_ % kLabelSets]);
+    step(*optimizer_, lz::constant(inputs_[steps_ % inputs_.size()]), labels_[steps_ % kLabelSets]);
     const double ms = (seconds() - start) * 1e3;
     if (steps_++ == 0) firstMs_ = ms;
     return ms;
   }
 
   bool readsFirst_;
-  std::vector<std::string> lengths_;
   std::string profile_;
   std::vector<lz::Tensor> inputs_;
   std::vector<lz::Tensor> labels_;
