@@ -39,6 +39,8 @@ enum class Op : uint16_t {
   Activation, CrossEntropy, Ctc, Recurrent, FusedRecurrent, RecurrentGradient,
   // Weights stored in fewer bits
   UnpackWeight, PackedMatMul,
+  // Checks and reinterpretation in loaded graphs
+  Require, BitCast,
   Count,
 };
 // clang-format on

@@ -223,12 +223,19 @@ KernelPtr makeRoll(const KernelRequest& request) {
   return kernel;
 }
 
+KernelPtr makeBitCast(const KernelRequest& request) {
+  const Box whole(request.inputs[0].shape);
+  auto kernel = std::make_unique<CopyKernel>(request);
+  kernel->copy(0, whole.view, whole);
+  return kernel;
+}
+
 }  // namespace
 
 KernelRows movementKernels() {
   return {{Op::Transpose, makeTranspose}, {Op::Slice, makeSlice}, {Op::SliceGradient, makeSliceGradient},
           {Op::PutSlice, makePutSlice},   {Op::Pad, makePad},     {Op::Concat, makeConcat},
-          {Op::Split, makeSplit},         {Op::Roll, makeRoll}};
+          {Op::Split, makeSplit},         {Op::Roll, makeRoll},   {Op::BitCast, makeBitCast}};
 }
 
 }  // namespace lz

@@ -16,6 +16,8 @@ struct Axis {
   /// The output's size before it was rounded down.
   double exactOutput;
   Coordinates coordinates;
+  /// Whether the corners are aligned over `exactOutput`, as ONNX has it.
+  bool fractionalCorners;
 
   double positionOf(double i) const {
     const double centred = (i + 0.5) * input / exactOutput - 0.5;
@@ -27,7 +29,7 @@ struct Axis {
       case Coordinates::HalfPixelSymmetric:
         return centred + input / 2 * (1 - output / exactOutput);
       case Coordinates::AlignCorners:
-        return output > 1 ? i * (input - 1) / (output - 1) : 0;
+        return output > 1 ? i * (input - 1) / ((fractionalCorners ? exactOutput : output) - 1) : 0;
       case Coordinates::Asymmetric:
         break;
     }
@@ -70,7 +72,8 @@ ResizeFilter resizeFilter(const Attributes& attributes, int64_t inputSize, int64
   const auto input = static_cast<double>(inputSize);
   const auto output = static_cast<double>(outputSize);
   const Axis axis{input, output, attributes.has("scale") ? input * attributes.real("scale") : output,
-                  static_cast<Coordinates>(attributes.integer("coordinates"))};
+                  static_cast<Coordinates>(attributes.integer("coordinates")),
+                  attributes.flag("fractional_corners")};
   const auto mode = static_cast<Interpolation>(attributes.integer("mode"));
   const auto rounding = static_cast<Rounding>(attributes.integer("rounding"));
   const double coefficient = attributes.real("cubic_coefficient");

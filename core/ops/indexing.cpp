@@ -5,6 +5,7 @@
 #include "core/ops/array_rows.hpp"
 #include "core/ops/slicing.hpp"
 #include "core/shape_math.hpp"
+#include "core/supplied_attributes.hpp"
 
 namespace lz {
 namespace {
@@ -119,8 +120,9 @@ Types nonMaxSuppressionRule(const Signature& in) {
   if (in[1].rank() != 1 || !mayEqual(in[0].shape, {in[1].shape[0], 4})) {
     fail<ShapeError>("boxes and scores must be [N, 4] and [N], not ", in[0].shape, " and ", in[1].shape);
   }
-  in.attributes.real("threshold");
-  if (in.attributes.integer("limit") < 0) fail("the limit cannot be negative");
+  if (!isUnknown(in.attributes, "threshold")) in.attributes.real("threshold");
+  if (in.attributes.integer("limit") < 0 && !isUnknown(in.attributes, "limit"))
+    fail("the limit cannot be negative");
   return {{DType::Int64, {kFree}}};
 }
 

@@ -6,6 +6,7 @@
 #include "core/message.hpp"
 #include "core/ops/network.hpp"
 #include "core/shape_math.hpp"
+#include "core/supplied_attributes.hpp"
 
 namespace lz {
 namespace {
@@ -18,7 +19,8 @@ void requireEnum(const Attributes& attributes, std::string_view name, Enum last)
   if (value < 0 || value > static_cast<int64_t>(last)) fail("there is no ", name, " numbered ", value);
 }
 
-// One "axis" gets a "size", or is multiplied by a "scale".
+// One "axis" gets a "size", or is multiplied by a "scale". With both, the scale only places the elements.
+// "float32_size" rounds the product to float32 first, as a scale that was stored in float32 needs.
 Type resizedType(Type x, const Attributes& attributes) {
   requireWideFloat(x, "the input");
   requireEnum(attributes, "mode", Interpolation::Cubic);
@@ -27,16 +29,21 @@ Type resizedType(Type x, const Attributes& attributes) {
   if (!std::isfinite(attributes.real("cubic_coefficient"))) fail("the cubic coefficient must be finite");
   int64_t& size = x.shape[normalizeAxis(attributes.integer("axis"), x.rank())];
   const int64_t before = size;
-  if (attributes.has("scale")) {
+  if (attributes.has("scale") && !isUnknown(attributes, "scale")) {
     const double scale = attributes.real("scale");
     if (!std::isfinite(scale) || scale <= 0) fail<ShapeError>("the scale must be positive, but is ", scale);
-    if (before == kFree) return x;
-    size = static_cast<int64_t>(std::min(static_cast<double>(before) * scale, kLongestAxis + 1.0));
-  } else if (attributes.integer("size") == kUnknown) {
+  }
+  if (isUnknown(attributes, "size") || isUnknown(attributes, "scale")) {
     size = kFree;
     return x;
-  } else {
+  }
+  if (attributes.has("size") || !attributes.has("scale")) {
     size = attributes.integer("size");
+  } else if (before == kFree) {
+    return x;
+  } else {
+    const double exact = std::min(static_cast<double>(before) * attributes.real("scale"), 2.0 * kLongestAxis);
+    size = static_cast<int64_t>(attributes.flag("float32_size") ? static_cast<float>(exact) : exact);
   }
   if (size < 0 || std::max(size, before) > kLongestAxis || (before == 0 && size > 0)) {
     fail<ShapeError>("an axis of size ", before, " cannot be resized to ", size);

@@ -95,6 +95,21 @@ Types iotaTypes(const Signature& in) {
   return {{DType::Int64, {count == kUnknown ? kFree : std::max<int64_t>(count, 0)}}};
 }
 
+/// Passes its input on, unless "holds", which an operand supplies, is 0.
+Types requireTypes(const Signature& in) {
+  const std::string& complaint = in.attributes.text("complaint");
+  if (in.attributes.integer("holds") == 0) fail<ShapeError>(complaint);
+  return {in[0]};
+}
+
+Types bitCastTypes(const Signature& in) {
+  const DType dtype = in.attributes.dtype("dtype");
+  if (byteSize(dtype) != byteSize(in[0].dtype) || (dtype == DType::Bool && in[0].dtype != dtype)) {
+    fail<TypeError>("the bits of ", in[0].dtype, " cannot be read as ", dtype);
+  }
+  return {{dtype, in[0].shape}};
+}
+
 }  // namespace
 
 OpRows reshapeOps() {
@@ -108,6 +123,8 @@ OpRows reshapeOps() {
       {Op::Transpose, "permute", Kernel, 1, 1, transposeTypes},
       {Op::Expand, "expand", Elementwise, 1, 1, expandTypes},
       {Op::Iota, "arange", Kernel, 0, 0, iotaTypes},
+      {Op::Require, "require", Composite, 1, 1, requireTypes},
+      {Op::BitCast, "bitCast", Kernel, 1, 1, bitCastTypes},
   };
 }
 

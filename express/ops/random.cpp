@@ -68,6 +68,11 @@ VARPS decomposeDropout(const VARPS& inputs, const Attributes& attributes) {
   return {where(keeps, x * (kept > 0 ? 1 / kept : 0), 0)};
 }
 
+Gradients dropoutGradient(const Expr& node, const VARP& dy) {
+  if (!isRandom(Op::Dropout, node.attributes())) return {dy};
+  return applyWithKey(Op::Dropout, {dy}, node.attributes(), node.inputs().back());
+}
+
 }  // namespace
 
 VARP randomUniform(const Shape& shape, double low, double high, DType dtype) {
@@ -113,7 +118,7 @@ VARP sampleDropout(const VARP& x, double p, bool training) { return dropAlong(x,
 RuleRows randomRules() {
   return {{Op::RandomUniform, zeroGradient},
           {Op::RandomNormal, zeroGradient, decomposeNormal},
-          {Op::Dropout, nullptr, decomposeDropout}};
+          {Op::Dropout, dropoutGradient, decomposeDropout}};
 }
 
 }  // namespace lz

@@ -21,6 +21,8 @@ VARPS dimensionsOf(const VARPS& inputs, const Attributes& /*attributes*/) {
   return {literal(Tensor::from(inputs[0].shape(), {inputs[0].rank()}))};
 }
 
+VARPS unchanged(const VARPS& inputs, const Attributes& /*attributes*/) { return {inputs[0]}; }
+
 /// Counts axes from the front, and names the op if one is out of range.
 Ints axesFor(std::string_view op, const Ints& axes, int rank) {
   try {
@@ -86,9 +88,11 @@ VARP expandTo(const VARP& x, const VARP& shape) {
 
 RuleRows reshapeRules() {
   return {
-      {Op::ShapeOf, nullptr, dimensionsOf}, {Op::Reshape, viewGradient},   {Op::Flatten, viewGradient},
-      {Op::Squeeze, viewGradient},          {Op::Unsqueeze, viewGradient}, {Op::Transpose, transposeGradient},
-      {Op::Expand, expandGradient},
+      {Op::ShapeOf, nullptr, dimensionsOf}, {Op::Reshape, viewGradient},
+      {Op::Flatten, viewGradient},          {Op::Squeeze, viewGradient},
+      {Op::Unsqueeze, viewGradient},        {Op::Transpose, transposeGradient},
+      {Op::Expand, expandGradient},         {Op::Require, nullptr, unchanged},
+      {Op::BitCast, zeroGradient},
   };
 }
 

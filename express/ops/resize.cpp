@@ -1,5 +1,9 @@
 // Resizing, one axis after another.
+#include "express/ops/resize.hpp"
+
 #include <algorithm>
+#include "lazulite/ops/indexing.hpp"
+#include "lazulite/ops/reshape.hpp"
 
 #include "core/message.hpp"
 #include "express/ops/network.hpp"
@@ -10,40 +14,34 @@
 namespace lz {
 namespace {
 
-// How one axis changes: by the attribute "size" or "scale".
-struct AxisChange {
-  Attribute amount;
-  VARP operand = {};
-  bool shrinks = false;
-};
+VARP resizeAxis(const VARP& x, const AxisChange& change, int64_t axis, const ResizeOptions& options) {
+  Attributes attributes{{"axis", axis},
+                        {"mode", options.mode},
+                        {"coordinates", options.coordinates},
+                        {"rounding", options.rounding},
+                        {"antialias", options.antialias},
+                        {"exclude_outside", options.excludeOutside},
+                        {"cubic_coefficient", options.cubicCoefficient}};
+  for (const Attribute& own : change.attributes) attributes = attributes.with(own);
+  VARPS operands = change.operands;
+  operands.insert(operands.begin(), x);
+  return lz::apply(Op::Resize, operands, attributes);
+}
 
-VARP resizeAxes(const VARP& x, const std::vector<AxisChange>& changes, const ResizeOptions& options) {
-  const int64_t count = std::ssize(changes);
+/// No float holds every 64-bit integer, so their positions are resized instead.
+VARP nearestIntegers(VARP x, const std::vector<AxisChange>& changes, const ResizeOptions& options) {
+  for (const AxisChange& change : changes) {
+    const VARP positions = apply(Op::Iota, {select(shapeOf(x), 0, change.axis)}, {{"count", FromOperand{0}}});
+    x = take(x, cast(resizeAxis(cast(positions, DType::Float64), change, 0, options), DType::Int64),
+             change.axis);
+  }
+  return x;
+}
+
+int64_t firstOfLastAxes(const VARP& x, int64_t count) {
   if (count > x.rank())
     fail<ShapeError>("resize: the input (shape ", declaredType(x).shape, ") lacks ", count, " axes");
-  const DType dtype = x.dtype();
-  VARP y = cast(x, exactFloat(dtype));
-  // The last axis is the slowest to resize, so its turn comes when the tensor is smallest.
-  const bool lastAxisLast = count > 0 && changes.back().shrinks;
-  for (int64_t turn = 0; turn < count; ++turn) {
-    const int64_t i = lastAxisLast ? turn : count - 1 - turn;
-    const Attributes attributes{changes[i].amount,
-                                {"axis", x.rank() - count + i},
-                                {"mode", options.mode},
-                                {"coordinates", options.coordinates},
-                                {"rounding", options.rounding},
-                                {"antialias", options.antialias},
-                                {"exclude_outside", options.excludeOutside},
-                                {"cubic_coefficient", options.cubicCoefficient}};
-    y = apply(Op::Resize, changes[i].operand ? VARPS{y, changes[i].operand} : VARPS{y}, attributes);
-  }
-  if (!isFloating(dtype) && options.mode != Interpolation::Nearest) {
-    // A cubic overshoots, which must not wrap around.
-    const int64_t range = dtype == DType::Bool ? 2 : int64_t{1} << (8 * std::min<size_t>(byteSize(dtype), 4));
-    const int64_t least = isInteger(dtype) && !isUnsigned(dtype) ? -range / 2 : 0;
-    y = clip(round(y), least, least + range - 1);
-  }
-  return cast(y, dtype);
+  return x.rank() - count;
 }
 
 Gradients resizeGradient(const Expr& node, const VARP& dy) {
@@ -57,11 +55,33 @@ Gradients resizeGradientGradient(const Expr& node, const VARP& dx) {
 
 }  // namespace
 
+VARP resizeAxes(const VARP& x, const std::vector<AxisChange>& changes, const ResizeOptions& options) {
+  const DType dtype = x.dtype();
+  if (!isFloating(exactFloat(dtype)) && options.mode == Interpolation::Nearest) {
+    return nearestIntegers(x, changes, options);
+  }
+  VARP y = cast(x, exactFloat(dtype));
+  // The last axis is the slowest to resize, so its turn comes when the tensor is smallest.
+  const int64_t count = std::ssize(changes);
+  const bool lastAxisLast = count > 0 && changes.back().shrinks;
+  for (int64_t turn = 0; turn < count; ++turn) {
+    const AxisChange& change = changes[lastAxisLast ? turn : count - 1 - turn];
+    y = resizeAxis(y, change, change.axis, options);
+  }
+  if (!isFloating(dtype) && options.mode != Interpolation::Nearest) {
+    // A cubic overshoots, which must not wrap around.
+    const int64_t range = dtype == DType::Bool ? 2 : int64_t{1} << (8 * std::min<size_t>(byteSize(dtype), 4));
+    const int64_t least = isInteger(dtype) && !isUnsigned(dtype) ? -range / 2 : 0;
+    y = clip(round(y), least, least + range - 1);
+  }
+  return cast(y, dtype);
+}
+
 VARP resize(const VARP& x, const Ints& size, const ResizeOptions& options) {
   const Shape& shape = declaredType(x).shape;
   std::vector<AxisChange> changes;
-  for (const int64_t each : size)
-    changes.push_back({{"size", each}, {}, !shape.empty() && each < shape.back()});
+  int64_t axis = firstOfLastAxes(x, std::ssize(size));
+  for (const int64_t each : size) changes.push_back({axis++, {{"size", each}}, {}, each < shape.back()});
   return resizeAxes(x, changes, options);
 }
 
@@ -72,15 +92,17 @@ VARP resizeTo(const VARP& x, const VARP& size, const ResizeOptions& options) {
                      type);
   }
   std::vector<AxisChange> changes;
+  const int64_t first = firstOfLastAxes(x, type.shape[0]);
   for (int64_t i = 0; i < type.shape[0]; ++i) {
-    changes.push_back({{"size", FromOperand{1}}, cast(select(size, 0, i), DType::Int64)});
+    changes.push_back({first + i, {{"size", FromOperand{1}}}, {cast(select(size, 0, i), DType::Int64)}});
   }
   return resizeAxes(x, changes, options);
 }
 
 VARP resizeBy(const VARP& x, const std::vector<double>& scales, const ResizeOptions& options) {
   std::vector<AxisChange> changes;
-  for (const double scale : scales) changes.push_back({{"scale", scale}, {}, scale < 1});
+  int64_t axis = firstOfLastAxes(x, std::ssize(scales));
+  for (const double scale : scales) changes.push_back({axis++, {{"scale", scale}}, {}, scale < 1});
   return resizeAxes(x, changes, options);
 }
 
