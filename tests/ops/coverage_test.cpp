@@ -46,9 +46,10 @@ class Census {
   std::map<Op, bool> reached_;
 };
 
-/// Differentiation, control flow and user ops have tests of their own, and only a pass makes `MulAdd`.
+/// Differentiation, control flow and user ops have tests of their own, and only passes make the last two.
 bool isExempt(const OpInfo& info) {
-  const std::set<Op> exempt{Op::If, Op::While, Op::Scan, Op::CustomGradient, Op::CustomKernel, Op::MulAdd};
+  const std::set<Op> exempt{Op::If,           Op::While,  Op::Scan,        Op::CustomGradient,
+                            Op::CustomKernel, Op::MulAdd, Op::PackedMatMul};
   return info.opClass == OpClass::Internal || info.op == Op::StopGradient || info.op == Op::Grad ||
          exempt.contains(info.op);
 }

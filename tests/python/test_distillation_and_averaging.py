@@ -56,7 +56,7 @@ def state(model):
 
 
 @pytest.mark.parametrize("warmup", [False, True])
-def test_the_average_follows_its_formula_across_a_checkpoint(rng, warmup):
+def test_the_average_follows_its_formula_across_a_checkpoint(rng, warmup, tmp_path):
     model = lz.nn.Sequential(lz.nn.Linear(3, 4), lz.nn.BatchNorm1d(4), lz.nn.Linear(4, 1))
     model[0].bias.requires_grad = False
     optimizer = lz.optim.SGD(model.parameters(), lr=0.1)
@@ -69,8 +69,9 @@ def test_the_average_follows_its_formula_across_a_checkpoint(rng, warmup):
         expected = {
             name: decay * expected[name] + (1 - decay) * value for name, value in state(model).items()
         }
-        saved, average = average.state_dict(), lz.optim.MovingAverage(model, 0.3, warmup=warmup)
-        average.load_state_dict(saved)
+        lz.save_checkpoint(tmp_path / "state.lz", model, optimizer, others={"average": average})
+        average = lz.optim.MovingAverage(model, 0.3, warmup=warmup)
+        lz.load_checkpoint(tmp_path / "state.lz", model, optimizer, others={"average": average})
 
     own = state(model)
     assert sorted(average.weights()) == sorted(own.keys() - {"0.bias"})

@@ -1,14 +1,19 @@
 """Several processes under mpirun train as one does on the joined batch. Run as a program, this is a process."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 
 import numpy as np
+import pytest
+from test_cpp_package import as_program, blocks, run
 
 import lazulite as lz
 from lazulite import distributed
 from lazulite.nn import functional as F
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("lazulite._mpi"), reason="built without MPI")
 
 BATCH_SIZES = [8, 7, 1, 12]
 
@@ -61,19 +66,15 @@ def train_in_parallel(folder):
     )
 
 
-def mpirun(*arguments):
-    import pytest
-
-    if importlib.util.find_spec("lazulite._mpi") is None:
-        pytest.skip("built without MPI")
+def mpirun(*program):
     # Shared memory only, whatever the user and the number of cores.
     options = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,sm".split()
-    command = ["mpirun", *options, "-n", "2", sys.executable, *arguments]
+    command = ["mpirun", *options, "-n", "2", *program]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
 
 def test_two_processes_give_the_weights_of_one(tmp_path):
-    result = mpirun(__file__, tmp_path)
+    result = mpirun(sys.executable, __file__, tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
     model, optimizer, batches = setting(seed=0)
     losses = []
@@ -99,9 +100,21 @@ assert lz.distributed.get_rank() == 0, "this one gives up"
 model = lz.nn.Linear(1, 1)
 lz.distributed.DataParallel(model, lz.optim.SGD(model.parameters(), lr=1))
 """
-    result = mpirun("-c", program)
+    result = mpirun(sys.executable, "-c", program)
     assert result.returncode != 0
     assert "this one gives up" in result.stderr
+
+
+def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
+    run("cmake", "--install", os.environ["LAZULITE_BUILD"], "--prefix", tmp_path / "installed", "--component", "library")
+    (tmp_path / "main.cpp").write_text(as_program(blocks("distributed.md", "cpp")))
+    (tmp_path / "CMakeLists.txt").write_text(blocks("distributed.md", "cmake")[0])
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path}/installed")
+    run("cmake", "--build", tmp_path / "build")
+    together = mpirun(tmp_path / "build/train")
+    assert together.returncode == 0, together.stderr
+    alone = run(tmp_path / "build/train")
+    assert float(together.stdout.split()[1]) == pytest.approx(float(alone.split()[1]), abs=1e-4)
 
 
 if __name__ == "__main__":
