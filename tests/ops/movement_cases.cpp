@@ -1,4 +1,5 @@
 // Rows for the ops that create, reshape, cut, join and pad.
+#include "express/apply.hpp"
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/movement.hpp"
@@ -37,6 +38,18 @@ OpCase creating(const std::string& name, VARP (*op)(), const Array& expected, DT
           .op = [=](const VARPS&) { return op(); },
           .reference = [=](const Arrays&) { return expected; },
           .dtype = dtype};
+}
+
+void addChecksAndBits(OpCases& rows) {
+  const auto checked = [](const VARP& x) {
+    return apply(Op::Require, {x, scalar(1)},
+                 {{"complaint", std::string("never")}, {"holds", FromOperand{1}}});
+  };
+  rows.push_back(reshaping("require/holds", {2, 3}, checked, {2, 3}));
+  rows.push_back({"bitCast/toFloat",
+                  {given({2}, {0x3f800000, 0x40400000}, DType::Int32)},
+                  [](const VARPS& x) { return apply(Op::BitCast, {x[0]}, {{"dtype", DType::Float32}}); },
+                  [](const Arrays&) { return Array{{2}, {1, 3}}; }});
 }
 
 void addCreation(OpCases& rows) {
@@ -309,6 +322,7 @@ void addPaddings(OpCases& rows) {
 OpCases movementCases() {
   OpCases rows;
   addCreation(rows);
+  addChecksAndBits(rows);
   addReshapes(rows);
   addSlices(rows);
   addJoins(rows);

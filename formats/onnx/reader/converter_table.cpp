@@ -16,7 +16,9 @@ const Table& table() {
     Table all;
     for (const auto family :
          {elementwiseConverters, shapeConverters, indexingConverters, reductionConverters, windowConverters,
-          layerConverters, resamplingConverters, controlFlowConverters, sequenceConverters}) {
+          layerConverters, resamplingConverters, controlFlowConverters, sequenceConverters,
+          attentionConverters, recurrentConverters, quantizedConverters, signalConverters, featureConverters,
+          optimizerStepConverters}) {
       for (const ConverterRow& row : family()) all.emplace(row.op, row);
     }
     return all;

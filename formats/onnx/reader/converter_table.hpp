@@ -18,5 +18,11 @@ ConverterRows layerConverters();
 ConverterRows resamplingConverters();
 ConverterRows controlFlowConverters();
 ConverterRows sequenceConverters();
+ConverterRows attentionConverters();
+ConverterRows recurrentConverters();
+ConverterRows quantizedConverters();
+ConverterRows signalConverters();
+ConverterRows featureConverters();
+ConverterRows optimizerStepConverters();
 
 }  // namespace lz::onnx_reader

@@ -15,7 +15,7 @@ namespace {
 VARPS tensorsOf(const Values& values) {
   VARPS tensors;
   for (const Value& value : values) {
-    if (!value) fail<TypeError>("an empty optional cannot pass through a loop or a branch");
+    if (!value) fail<TypeError>("empty optionals are not supported in a loop or a branch");
     if (!value.sequence) {
       tensors.push_back(value.tensor);
       continue;

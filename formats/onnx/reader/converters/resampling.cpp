@@ -223,7 +223,8 @@ VARP alignedRegions(const Node& n) {
 
 /// Samples the input at each tap's own place, and multiplies the samples by the weights.
 VARP deformedConv(const Node& n) {
-  const VARP& x = n.input(0);
+  // Scaled to [-1, 1] in float32, a whole position would fall between two pixels.
+  const VARP x = cast(n.input(0), DType::Float64);
   const VARP& weight = n.inputOfRank(1, x.rank());
   const VARP& offsets = n.inputOfRank(2, x.rank());
   Ints kernel;
@@ -237,7 +238,7 @@ VARP deformedConv(const Node& n) {
   const VARP batch = sizeOf(x, 0);
   const VARP images = batch * n.integer("offset_group", 1);
   const VARP pixels = sizesOf(offsets, 2, x.rank());
-  const VARP shifts = reshaped(offsets, {images, integers(kernel), count, pixels});
+  const VARP shifts = reshaped(cast(offsets, x.dtype()), {images, integers(kernel), count, pixels});
   VARPS coordinates;
   for (int64_t i = count - 1; i >= 0; --i) {
     const VARP position = select(shifts, 1 + count, i) +
@@ -246,7 +247,8 @@ VARP deformedConv(const Node& n) {
     coordinates.push_back((position * 2 + 1) / sizeOf(x, 2 + i) - 1);
   }
   const VARP grid = reshaped(stack(coordinates, -1), {images, integers(Ints(count - 1, 1)), -1, count});
-  VARP samples = flatten(gridSample(reshaped(x, {images, -1, sizesOf(x, 2, x.rank())}), grid), 2);
+  VARP samples =
+      cast(flatten(gridSample(reshaped(x, {images, -1, sizesOf(x, 2, x.rank())}), grid), 2), weight.dtype());
   if (n.has(4)) samples = samples * reshaped(n.input(4), {images, 1, -1});
   const int64_t groups = n.integer("group", 1);
   const VARP depth = prod(sizesOf(weight, 1, x.rank()));
