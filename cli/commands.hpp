@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lazulite/analysis.hpp"
+#include "lazulite/finetune.hpp"
 
 namespace lz::cli {
 
@@ -39,6 +40,8 @@ struct Arguments {
   LoadOptions load;
   Strings metadata;
   std::optional<size_t> maxFileMegabytes;
+
+  FinetuneOptions tuning;
 };
 
 /// Each prints its report and returns the exit status.
@@ -47,5 +50,6 @@ int run(const Arguments& arguments);
 int convert(const Arguments& arguments);
 int compare(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int finetune(const Arguments& arguments);
 
 }  // namespace lz::cli

@@ -22,6 +22,7 @@ class CommandLine {
     addConvert();
     addCompare();
     addBench();
+    addFinetune();
   }
 
   int parseAndRun(int count, char** words) {
@@ -66,6 +67,10 @@ class CommandLine {
         .add_option("--tokenizer", arguments_.tokenizer,
                     "A tokenizer.json or its folder, unless it is with the model")
         ->type_name("PATH");
+    addComputing(command);
+  }
+
+  void addComputing(CLI::App& command) {
     command.add_option("--threads", threads_, "0 is one for each CPU")->capture_default_str();
     command.add_option("--precision", precision_, "Of matrix products and convolutions")
         ->check(CLI::IsMember({"float32", "bf16"}))
@@ -140,6 +145,62 @@ class CommandLine {
         ->check(CLI::NonNegativeNumber)
         ->capture_default_str();
     addInputs(command, true);
+  }
+
+  void addFinetune() {
+    CLI::App& command =
+        addCommand("finetune", "Fit an image classifier to new classes; a run that was stopped goes on",
+                   "lazulite finetune model.onnx --data photos/ --output tuned.onnx", finetune);
+    FinetuneOptions& tuning = arguments_.tuning;
+    const auto addPath = [&](const char* name, std::filesystem::path& path, const char* help) {
+      return command.add_option(name, path, help)->type_name("PATH");
+    };
+    command.add_option("MODEL", arguments_.model, "The pretrained model")->required();
+    addPath("-d,--data", tuning.data,
+            "A folder with a folder of photos for each class, or a CSV file of labels")
+        ->required();
+    command.add_option("-o,--output", arguments_.other, "Ends in .onnx or .lz")
+        ->type_name("FILE")
+        ->required();
+    command
+        .add_option("--validation-share", tuning.validationShare,
+                    "Of each class, unless there are photos for validation")
+        ->capture_default_str()
+        ->excludes(
+            addPath("--validation", tuning.validationData, "Photos to validate on, laid out like --data"));
+    addList(command, "--unfreeze", tuning.unfreeze, "PATTERN",
+            "Parameters to train after the head, such as 'layer4.*' or '*'");
+    command.add_option("--epochs", tuning.epochs, "Left out, it follows the number of photos")
+        ->check(CLI::PositiveNumber);
+    command
+        .add_option("--lr", tuning.learningRate, "The peak learning rate: 0.01, or 0.0001 with --unfreeze")
+        ->check(CLI::PositiveNumber);
+    command.add_option("--batch-size", tuning.batchSize, "Photos in a step")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+    command.add_flag("--augment", tuning.augment, "Crop, mirror and recolour the photos at random");
+    command.add_option("--size", tuning.imageSize,
+                       "The images' side in pixels, where the model leaves it open");
+    command
+        .add_option("--mean", tuning.mean, "What the model's input is centred by; ImageNet's unless it says")
+        ->type_name("R,G,B")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--std", tuning.deviation, "What it is then divided by")
+        ->type_name("R,G,B")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--seed", tuning.seed, "Of the split and the order")->capture_default_str();
+    command.add_flag("--restart", tuning.restart, "Discard an unfinished run's checkpoint");
+    command.add_option("--checkpoint-seconds", tuning.checkpointSeconds, "The time between checkpoints")
+        ->capture_default_str();
+    command.add_option("--memory-budget", tuning.memoryBudget, "The most that the process may hold")
+        ->type_name("MB")
+        ->check(CLI::PositiveNumber);
+    addPath("--log", tuning.log, "Write each epoch's scores to a CSV file");
+    addPath("--curves", tuning.curves, "Draw them in an SVG file");
+    command.add_flag_callback("-q,--quiet", [&tuning] { tuning.progress = false; }, "Show no progress");
+    addComputing(command);
   }
 
   CLI::App app_{"Inspects, runs, converts and fine-tunes models on the CPU.", "lazulite"};

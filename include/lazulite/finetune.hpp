@@ -23,7 +23,8 @@ struct FinetuneOptions {
   bool augment = false;
   uint64_t seed = 0;
 
-  /// Left out, these are what `preprocessingOf` gives for the model.
+  /// Left out, these are what `preprocessingOf` gives for the model, or a smaller size for tiny images if the
+  /// model leaves the size open.
   std::optional<int64_t> imageSize = {};
   std::vector<float> mean = {};
   std::vector<float> deviation = {};

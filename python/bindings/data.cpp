@@ -56,10 +56,11 @@ void bindTransforms(py::module_& data) {
   const auto interval = [](Pair pair) { return Interval{pair.first, pair.second}; };
   py::class_<Transform>(data, "_Transform")
       .def(py::init([](const std::vector<Transform>& parts) {
-        Transform all;
-        for (const Transform& part : parts) all = all | part;
-        return all;
-      }))
+             Transform all;
+             for (const Transform& part : parts) all = all | part;
+             return all;
+           }),
+           "parts"_a)
       .def(
           "__call__", [](const Transform& transform, const Tensor& image) { return transform(image); },
           "image"_a, ReleaseGil());

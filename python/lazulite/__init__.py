@@ -6,6 +6,7 @@ from lazulite import _copying, _core
 _copying.install()
 
 from lazulite import data as data
+from lazulite import distributed as distributed
 from lazulite import models as models
 from lazulite import nn as nn
 from lazulite import optim as optim

@@ -48,17 +48,40 @@ void requireWritableOutput(const fs::path& model, const fs::path& output) {
   }
 }
 
-ImagePreprocessing preprocessingFor(const Module& model, const FinetuneOptions& options) {
+/// Enlarging an image more than this costs time and gains no accuracy.
+constexpr int64_t kMostEnlargement = 4;
+
+int64_t usefulSize(const LabelledImages& images, int64_t largest) {
+  constexpr size_t kSampled = 9;
+  Ints sides;
+  for (size_t i = 0; i < kSampled; ++i) {
+    const Shape shape =
+        readImage(images.files[i * images.files.size() / kSampled], {.leastSide = largest}).shape();
+    sides.push_back(std::min(shape[0], shape[1]));
+  }
+  std::ranges::sort(sides);
+  // Networks halve an image five times.
+  return std::clamp<int64_t>(roundUp(kMostEnlargement * sides[kSampled / 2], 32), 64, largest);
+}
+
+ImagePreprocessing preprocessingFor(const Module& model, const LabelledImages& images,
+                                    const FinetuneOptions& options) {
   ImagePreprocessing preprocessing = preprocessingOf(model);
+  const ModuleInfo info = model.info();
+  const Type& expected = info.inputs.at(0).value;
+  std::optional<int64_t> size = options.imageSize;
+  if (!size && !info.metadata.contains("image_preprocessing") && expected.shape[2] == kFree &&
+      expected.shape[preprocessing.channelsLast ? 1 : 3] == kFree) {
+    size = usefulSize(images, preprocessing.height);
+  }
   if (!options.mean.empty()) preprocessing.mean = options.mean;
   if (!options.deviation.empty()) preprocessing.deviation = options.deviation;
-  if (options.imageSize)
-    preprocessing.height = preprocessing.width = preprocessing.resizeTo = *options.imageSize;
+  if (size) preprocessing.height = preprocessing.width = preprocessing.resizeTo = *size;
   // One pixel shows whether the settings fit together and fit the model.
   Type sample =
       preprocessing.transform()(Tensor::zeros({DType::UInt8, {1, 1, preprocessing.channels}})).type();
   sample.shape.insert(sample.shape.begin(), kFree);
-  if (const Type expected = model.info().inputs.at(0).value; !expected.accepts(sample)) {
+  if (!expected.accepts(sample)) {
     fail<ShapeError>("the model takes ", expected, ", but the images would be ", sample);
   }
   return preprocessing;
@@ -88,7 +111,7 @@ class Finetuning {
   Finetuning(const fs::path& model, fs::path output, const FinetuneOptions& options)
       : options_(options), output_(std::move(output)), images_(options) {
     const std::shared_ptr<PipelineModule> pretrained = Module::load(model);
-    preprocessing_ = preprocessingFor(*pretrained, options);
+    preprocessing_ = preprocessingFor(*pretrained, images_.training, options);
     model_ = replaceHead(*pretrained, std::ssize(images_.training.classNames));
     head_ = findHead(*model_).parameters;
     for (const std::string& name : head_) init::constant(model_->variable(name), 0);
@@ -193,6 +216,8 @@ class Finetuning {
                     {.epochs = epochs,
                      .metrics = {metrics::accuracy()},
                      .schedule = &schedule,
+                     // The head has one optimum, and the last epoch is the nearest to it.
+                     .keepBest = validates && !headOnly,
                      .checkpoint = checkpointOf(stage),
                      .checkpointSeconds = options_.checkpointSeconds,
                      .checkpointParts = {.frozenParameters = false, .identity = identity},

@@ -32,7 +32,9 @@ std::string FinetuneResult::table() const {
   std::string text = "accuracy   right  held out  trained on  class\n";
   std::vector<ClassResult> rows = classes;
   rows.push_back(total());
-  for (const ClassResult& row : rows) {
+  for (ClassResult& row : rows) {
+    // A folder's name must not steer the terminal.
+    std::ranges::replace_if(row.name, [](unsigned char each) { return each < ' ' || each == 127; }, ' ');
     text += message(alignedRight(percentOf(row), 8), alignedRight(message(row.right), 8),
                     alignedRight(message(row.validationImages), 10),
                     alignedRight(message(row.trainingImages), 12), "  ", row.name, "\n");
