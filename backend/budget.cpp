@@ -5,7 +5,7 @@
 namespace lz {
 
 size_t bytesToRun(const Plan& plan) {
-  size_t bytes = plan.arenaBytes + plan.footprintBytes;
+  size_t bytes = plan.arenaBytes;
   for (const Plan::Output& output : plan.outputs) bytes += output.allocates ? output.type.bytes() : 0;
   return bytes;
 }

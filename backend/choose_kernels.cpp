@@ -21,7 +21,14 @@ std::string describe(const Instruction& instruction) {
 class Chooser {
  public:
   Chooser(Program& program, const ValueIds& memoryOf, const PlanOptions& options, Plan& plan)
-      : program_(program), memoryOf_(memoryOf), options_(options), plan_(plan), uses_(useCountsOf(program)) {}
+      : program_(program),
+        memoryOf_(memoryOf),
+        options_(options),
+        plan_(plan),
+        uses_(useCountsOf(program)),
+        isUpdate_(program.values.size()) {
+    for (const Update& update : program.updates) isUpdate_[memoryOf[update.value]] = true;
+  }
 
   std::vector<StepOperands> choose() {
     std::vector<Instruction>& list = program_.instructions;
@@ -106,7 +113,9 @@ class Chooser {
       return false;
     const auto resultInput =
         static_cast<int>(std::find(fused.inputs.begin(), fused.inputs.end(), result) - fused.inputs.begin());
-    bool storesResult = uses_[result] > 1;
+    // An update takes the memory of its input, so the head's result cannot pass through it.
+    bool storesResult =
+        uses_[result] > 1 || std::ranges::any_of(fused.outputs, [&](ValueId id) { return isUpdate_[id]; });
     hasher_.clear();
     hasher_.add(reinterpret_cast<uintptr_t>(operation), fused.attributes.hash(), resultInput, storesResult);
     const auto [joined, isNew] = known_.try_emplace(hasher_.digest());
@@ -133,6 +142,7 @@ class Chooser {
   const PlanOptions& options_;
   Plan& plan_;
   std::vector<int> uses_;
+  std::vector<bool> isUpdate_;
   Hasher hasher_;
   std::unordered_map<Digest, const Plan::Operation*, DigestHash> known_;
 };

@@ -7,6 +7,7 @@
 #include "backend/run.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
+#include "backend/upcoming.hpp"
 #include "core/passes/chunk_rules.hpp"
 
 namespace lz {
@@ -49,6 +50,7 @@ class ChunkedKernel final : public Kernel {
     }
     arenas_ = scratch_.add<std::byte>(static_cast<int64_t>(arenaBytes), threads_);
     pointers_ = scratch_.add<void*>(static_cast<int64_t>(pointers), threads_);
+    regions_ = scratch_.add<Upcoming::Region>(std::ssize(inputStrides_) + std::ssize(results_), threads_);
   }
 
   size_t scratchBytes() const override { return scratch_.bytes(); }
@@ -62,9 +64,11 @@ class ChunkedKernel final : public Kernel {
       }
     });
     parallelFor(threads_, chunks_, [&](int thread, Range share) {
-      for (int64_t chunk = share.begin; chunk < share.end; ++chunk)
-        runChunk(buffers, thread, shareOf(units_, static_cast<int>(chunks_), static_cast<int>(chunk)),
-                 chunk == share.begin);
+      const Upcoming::Scope forgetsAfterwards;
+      for (int64_t chunk = share.begin; chunk < share.end; ++chunk) {
+        announce(buffers, thread, chunk + 1 < share.end ? unitsOf(chunk + 1) : Range());
+        runChunk(buffers, thread, unitsOf(chunk), chunk == share.begin);
+      }
     });
     for (size_t i = 0; i < results_.size(); ++i) {
       for (int thread = 1; results_[i].stride == 0 && thread < threads_; ++thread)
@@ -102,6 +106,21 @@ class ChunkedKernel final : public Kernel {
                        : results_[result].totals.in(buffers, thread - 1);
   }
 
+  Range unitsOf(int64_t chunk) const { return {units_ * chunk / chunks_, units_ * (chunk + 1) / chunks_}; }
+
+  void announce(const Buffers& buffers, int thread, Range units) const {
+    Upcoming::Region* const regions = regions_.in(buffers, thread);
+    Upcoming::Region* next = regions;
+    const auto add = [&](const void* tensor, int64_t stride) {
+      if (stride * units.size() > 0)
+        *next++ = {static_cast<const std::byte*>(tensor) + units.begin * stride,
+                   static_cast<size_t>(units.size() * stride)};
+    };
+    for (size_t i = 0; i < inputStrides_.size(); ++i) add(buffers.inputs[i], inputStrides_[i]);
+    for (size_t i = 0; i < results_.size(); ++i) add(buffers.outputs[i], results_[i].stride);
+    Upcoming::ofThisThread().expect({regions, next});
+  }
+
   void runChunk(const Buffers& buffers, int thread, Range units, bool isFirst) const {
     const auto& [plan, packed] = variants_[units.size() - units_ / chunks_];
     void** blocks = pointers_.in(buffers, thread);
@@ -135,6 +154,7 @@ class ChunkedKernel final : public Kernel {
   ScratchLayout scratch_;
   ScratchArray<std::byte> arenas_;
   ScratchArray<void*> pointers_;
+  ScratchArray<Upcoming::Region> regions_;
 };
 
 }  // namespace

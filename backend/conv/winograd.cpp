@@ -230,12 +230,15 @@ class WeightGradientByTiles final : public Kernel {
         threads_(static_cast<int>(std::min<int64_t>(threads, tiling_.count))),
         inputs_(tiling_.source.channels),
         outputs_(tiling_.target.channels),
+        // Sums that do not fit in L2 take a deeper product to repay loading and storing them.
+        blockTiles_(std::min(ceilDivide(tiling_.count, threads_),
+                             std::clamp<int64_t>(std::min(inputs_, outputs_), 64, 256))),
         sumStride_(spread(inputs_ * outputs_)),
-        sources_(scratch_.add<float>(tiling_.points * spread(kBlockTiles * spread(inputs_)), threads_)),
-        gradients_(scratch_.add<float>(tiling_.points * spread(kBlockTiles * outputs_), threads_)),
+        sources_(scratch_.add<float>(tiling_.points * spread(blockTiles_ * spread(inputs_)), threads_)),
+        gradients_(scratch_.add<float>(tiling_.points * spread(blockTiles_ * outputs_), threads_)),
         sums_(scratch_.add<float>(tiling_.points * sumStride_, threads_)),
         totals_(scratch_.add<float>(tiling_.points * kTotalStride, threads_)),
-        workspace_(scratch_.add<float>(gemmWorkspace(outputs_, kBlockTiles), threads_)) {}
+        workspace_(scratch_.add<float>(gemmWorkspace(outputs_, blockTiles_), threads_)) {}
 
   size_t scratchBytes() const override { return scratch_.bytes(); }
 
@@ -260,15 +263,13 @@ class WeightGradientByTiles final : public Kernel {
   }
 
  private:
-  // The depth of each product, which must repay loading and storing its sums.
-  static constexpr int64_t kBlockTiles = 64;
   static constexpr int64_t kTotalStride = spread(kChunk * kWidestPanel);
 
   void sumTiles(const Buffers& buffers, int thread, Range share) const {
-    const Points sources{sources_.in(buffers, thread), spread(kBlockTiles * spread(inputs_)),
+    const Points sources{sources_.in(buffers, thread), spread(blockTiles_ * spread(inputs_)),
                          spread(inputs_)};
-    const Points gradients{gradients_.in(buffers, thread), spread(kBlockTiles * outputs_), outputs_};
-    const int64_t step = ceilDivide(share.size(), ceilDivide(share.size(), kBlockTiles));
+    const Points gradients{gradients_.in(buffers, thread), spread(blockTiles_ * outputs_), outputs_};
+    const int64_t step = ceilDivide(share.size(), ceilDivide(share.size(), blockTiles_));
     for (int64_t first = share.begin; first < share.end; first += step) {
       const Range tiles{first, std::min(share.end, first + step)};
       tiling_.load(WinogradStep::FromInput, buffers.input<float>(1), tiles, {0, inputs_}, sources);
@@ -291,6 +292,7 @@ class WeightGradientByTiles final : public Kernel {
   int threads_;
   int64_t inputs_;
   int64_t outputs_;
+  int64_t blockTiles_;
   int64_t sumStride_;
   ScratchLayout scratch_;
   ScratchArray<float> sources_;

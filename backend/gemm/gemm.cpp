@@ -6,6 +6,7 @@
 
 #include "backend/gemm/micro_kernel.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/upcoming.hpp"
 
 namespace lz {
 namespace {
@@ -63,14 +64,23 @@ int64_t deepestBlock(const Gemm<float>& p, bool streamB, bool packA) {
   return packA && p.columns * p.depth > kBlockOfB ? kTransposedDepth : kMaxDepth;
 }
 
+// The micro-kernel fetches a cache line in every other step of a tile.
+int64_t fetchableBytes(const Gemm<float>& block) {
+  return ceilDivide(block.rows, kGemmTileRows) * ceilDivide(block.columns, panelFormat<float>().width) *
+         block.depth * 32;
+}
+
 // Picks what to fetch while `block`, which starts at `row` and `k`, is computed.
 void lookAhead(const Gemm<float>& p, int64_t row, int64_t k, bool packA, Gemm<float>& block) {
   const auto follow = [&](const float* next, int64_t count) {
     block.next = next;
     block.nextCount = count;
   };
-  if (p.nextCount > 0) {
-    follow(p.next + p.nextCount * row / p.rows, p.nextCount * block.rows / p.rows);
+  block.nextStride = 0;
+  if (p.nextCount > 0) return follow(p.next + p.nextCount * row / p.rows, p.nextCount * block.rows / p.rows);
+  const Upcoming::Region upcoming = Upcoming::ofThisThread().take(fetchableBytes(block));
+  if (!upcoming.empty()) {
+    follow(reinterpret_cast<const float*>(upcoming.data()), std::ssize(upcoming) / 4);
   } else if (p.a.columnStride == 1 && p.a.rowStride == block.depth && p.rows > 8 * kGemmTileRows) {
     follow(p.a.from(row + 2 * kGemmTileRows, 0).data, block.rows * block.depth);
   } else if (packA && p.rows > 4 * kPackedRowsOfA) {

@@ -53,12 +53,26 @@ void addRowsOf(const Strided<T>& matrix) {
   }
 }
 
-HWY_INLINE void transposeFourByFour(const float* from, int64_t fromStride, float* to, int64_t toStride) {
-  const hn::FixedTag<float, 4> d;
-  const auto r0 = hn::LoadU(d, from);
-  const auto r1 = hn::LoadU(d, from + fromStride);
-  const auto r2 = hn::LoadU(d, from + 2 * fromStride);
-  const auto r3 = hn::LoadU(d, from + 3 * fromStride);
+/// Four columns of one row in each 128-bit block, with the rows four apart.
+template <typename D>
+HWY_INLINE hn::Vec<D> loadBlocks(D d, const float* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D{}) == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, loadBlocks(half, from + hn::MaxLanes(half) * stride, stride),
+                       loadBlocks(half, from, stride));
+  }
+}
+
+/// Four columns of as many rows as a vector has lanes.
+template <typename D>
+HWY_INLINE void transposeFourColumns(D d, const float* from, int64_t fromStride, float* to,
+                                     int64_t toStride) {
+  const auto r0 = loadBlocks(d, from, fromStride);
+  const auto r1 = loadBlocks(d, from + fromStride, fromStride);
+  const auto r2 = loadBlocks(d, from + 2 * fromStride, fromStride);
+  const auto r3 = loadBlocks(d, from + 3 * fromStride, fromStride);
   const auto evenLow = hn::InterleaveLower(d, r0, r2);
   const auto oddLow = hn::InterleaveLower(d, r1, r3);
   const auto evenHigh = hn::InterleaveUpper(d, r0, r2);
@@ -69,22 +83,29 @@ HWY_INLINE void transposeFourByFour(const float* from, int64_t fromStride, float
   hn::StoreU(hn::InterleaveUpper(d, evenHigh, oddHigh), d, to + 3 * toStride);
 }
 
+/// Uses the widest vector that fits a column. The last block of each axis overlaps the one before it.
+template <typename D>
+HWY_INLINE void transposeWith(D d, const Strided<float> m) {
+  constexpr int64_t kLanes = hn::MaxLanes(D{});
+  if constexpr (kLanes > 4) {
+    if (m.rows < kLanes) return transposeWith(hn::Half<D>{}, m);
+  }
+  for (int64_t i = 0; i < m.rows; i += kLanes) {
+    const int64_t row = std::min(i, m.rows - kLanes);
+    for (int64_t j = 0; j < m.columns; j += 4) {
+      const int64_t column = std::min(j, m.columns - 4);
+      transposeFourColumns(d, m.from + row * m.fromStride + column, m.fromStride,
+                           m.to + column * m.toStride + row, m.toStride);
+    }
+  }
+}
+
 template <typename T>
 void transposeRowsOf(const Strided<T>& matrix) {
   const Strided<T> m = matrix;
   if constexpr (std::is_same_v<T, float>) {
-    if (m.rows >= 4 && m.columns >= 4) {
-      // The last block of each axis overlaps the one before it.
-      for (int64_t i = 0; i < m.rows; i += 4) {
-        const int64_t row = std::min(i, m.rows - 4);
-        for (int64_t j = 0; j < m.columns; j += 4) {
-          const int64_t column = std::min(j, m.columns - 4);
-          transposeFourByFour(m.from + row * m.fromStride + column, m.fromStride,
-                              m.to + column * m.toStride + row, m.toStride);
-        }
-      }
-      return;
-    }
+    // More rows at once would compete for the same sets of L1.
+    if (m.rows >= 4 && m.columns >= 4) return transposeWith(hn::CappedTag<float, 8>{}, m);
   }
   for (int64_t row = 0; row < m.rows; ++row) {
     for (int64_t column = 0; column < m.columns; ++column) {

@@ -29,8 +29,8 @@ struct Contraction {
   /// How often each weight is used.
   int64_t rows;
   bool isWeightGradient;
-  /// Dense windows are transformed, or rearranged, into several times their size.
-  bool hasWindow = false;
+  /// How much more than a matrix its weights cost for each chunk.
+  double burden = 1;
 };
 
 std::optional<ChunkRule> contractionRule(const Program& program, const Instruction& instruction,
@@ -46,7 +46,7 @@ std::optional<ChunkRule> contractionRule(const Program& program, const Instructi
   (shape.isWeightGradient ? rule.splitOutputs[0] : rule.splitInputs[1]) = false;
   const auto weights = static_cast<double>(weight.count());
   rule.work += weights * static_cast<double>(shape.rows) / kProductsPerCycle;
-  rule.overhead += weights * (shape.isWeightGradient ? 0.75 : 0.25) * (shape.hasWindow ? 12 : 1);
+  rule.overhead += weights * (shape.isWeightGradient ? 0.75 : 0.25) * shape.burden;
   return rule;
 }
 
@@ -64,9 +64,15 @@ std::optional<ChunkRule> convRule(const Program& program, const Instruction& ins
   };
   const bool hasWindow = elementCount(weight) != weight[0] * weight[1];
   const bool isPointwise = !hasWindow && allAre("stride", 1) && allAre("padding", 0) && pixels == otherPixels;
-  return contractionRule(program, instruction,
-                         {isPointwise ? pixels : first.shape[0], std::min(pixels, otherPixels),
-                          isWeightGradient, hasWindow && weight[1] > 1});
+  // Winograd's weights are four times as large, and its arithmetic is a third.
+  const bool isWinograd =
+      weight.size() == 4 && weight[1] > 1 && weight[2] == 3 && weight[3] == 3 && allAre("stride", 1);
+  return contractionRule(
+      program, instruction,
+      {isPointwise ? pixels : first.shape[0], std::min(pixels, otherPixels), isWeightGradient,
+       isWinograd  ? 12.0
+       : hasWindow ? 2
+                   : 1});
 }
 
 std::optional<ChunkRule> matMulRule(const Program& program, const Instruction& instruction) {

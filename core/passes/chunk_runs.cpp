@@ -100,10 +100,11 @@ class Chunker {
       continues |= state == State::InChunks;
     }
     if (!continues && own.largestBytes < std::max(kLeastBytes, extent_.largestBytes / 16)) return false;
-    // A contraction keeps about the chunks that suit it; an element-wise op takes any.
+    // One contraction's weights may not force far larger chunks on another. Its images may.
     const auto suited = [&](const Extent& part) { return part.contractions > 0 ? part.chunks(threads_) : 0; };
-    const int64_t chunks = extent_.with(own).chunks(threads_);
-    return chunks > 0 && chunks * 3 >= std::max(suited(extent_), suited(own));
+    const Extent both = extent_.with(own);
+    return both.chunks(threads_) * 3 >=
+           std::clamp<int64_t>(std::max(suited(extent_), suited(own)), 1, both.units);
   }
 
   void take(Instruction instruction) {

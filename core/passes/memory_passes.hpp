@@ -5,8 +5,8 @@
 
 namespace lz {
 
-/// Where a backward pass reads several element-wise functions of one tensor, such as a convolution's result
-/// before and after its batch norm and activation, keeps that tensor alone and computes them again.
+/// Where a backward pass reads both tensors and element-wise functions of them, such as a convolution's
+/// result before and after its batch norm and activation, it computes the functions again.
 Program recomputeActivations(Program program);
 
 /// Turns each run of fused ops, contractions and poolings that can work on part of the batch into a `Chunked`
