@@ -113,16 +113,16 @@ class Chooser {
       return false;
     const auto resultInput =
         static_cast<int>(std::find(fused.inputs.begin(), fused.inputs.end(), result) - fused.inputs.begin());
-    // An update takes the memory of its input, so the head's result cannot pass through it.
-    bool storesResult =
-        uses_[result] > 1 || std::ranges::any_of(fused.outputs, [&](ValueId id) { return isUpdate_[id]; });
+    const bool updates = std::ranges::any_of(fused.outputs, [&](ValueId id) { return isUpdate_[id]; });
+    bool storesResult = uses_[result] > 1;
     hasher_.clear();
-    hasher_.add(reinterpret_cast<uintptr_t>(operation), fused.attributes.hash(), resultInput, storesResult);
+    hasher_.add(reinterpret_cast<uintptr_t>(operation), fused.attributes.hash(), resultInput, storesResult,
+                updates);
     const auto [joined, isNew] = known_.try_emplace(hasher_.digest());
     if (isNew) {
-      KernelPtr kernel =
-          attachEpilogue(operation->kernel, static_cast<int>(operands.inputs.size()), program_.typeOf(result),
-                         *fused.attributes.program("body"), resultInput, options_.threads, storesResult);
+      KernelPtr kernel = attachEpilogue(operation->kernel, static_cast<int>(operands.inputs.size()),
+                                        program_.typeOf(result), *fused.attributes.program("body"),
+                                        resultInput, options_.threads, updates, storesResult);
       Types outputs = typesOf(fused.outputs);
       if (storesResult) outputs.push_back(program_.typeOf(result));
       if (kernel)

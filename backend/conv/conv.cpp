@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backend/gemm/matmul.hpp"
+#include "backend/mixed_precision.hpp"
 #include "backend/onednn/primitives.hpp"
 #include "backend/team.hpp"
 #include "core/hash.hpp"
@@ -102,10 +103,16 @@ KernelPtr makeConv(const KernelRequest& request) {
   if (isPointwise(shape)) return makePointwise(request, shape);
   if (request.outputs[0].dtype == DType::Float32) {
     if (shape.inputs == 1 && shape.outputs == 1) return makeDepthwiseConv(request, shape);
-    if (computesInBFloat16(request) || isNarrow(shape)) {
+    if (isNarrow(shape)) {
       if (KernelPtr kernel = makeOneDnnConv(request, shape)) return kernel;
     }
-    if (KernelPtr kernel = makeWinogradConv(request, shape)) return kernel;
+    const BFloat16Unit unit = bfloat16UnitFor(request, std::min(shape.inputs, shape.outputs));
+    // Winograd saves more than vectors of bfloat16 do, but less than a matrix unit.
+    KernelPtr winograd = makeWinogradConv(request, shape);
+    if (unit == BFloat16Unit::OneDnnTiles || (unit != BFloat16Unit::None && !winograd)) {
+      if (KernelPtr kernel = makeOneDnnConv(request, shape, Precision::BFloat16)) return kernel;
+    }
+    if (winograd) return winograd;
   }
   return makePatchConv(request, shape);
 }

@@ -10,7 +10,6 @@ struct ConvShape;
 /// Whether this CPU has bfloat16 instructions that oneDNN uses, and whether they are those of a matrix unit.
 bool oneDnnHasBFloat16();
 bool oneDnnHasBFloat16Tiles();
-inline bool computesInBFloat16(const KernelRequest& /*request*/) { return false; }
 
 /// Both take float32 operands, and give null where oneDNN has no optimised kernel. The matmul always rounds
 /// them to bfloat16.

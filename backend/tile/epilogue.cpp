@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/row_kernel.hpp"
 #include "backend/tile/tile_runner.hpp"
 #include "core/memory_pool.hpp"
 #include "core/passes/fusion_group.hpp"
@@ -20,6 +21,8 @@ class EpilogueKernel : public Kernel {
     /// The fused op's input that is the head's result, and the output that the head writes it to.
     int resultInput = 0;
     int resultOutput = 0;
+    /// If it is not 0, a `RowKernel` writes to no output, and its rows have this many bytes.
+    int64_t rowBytes = 0;
   };
 
   EpilogueKernel(std::shared_ptr<const BlockKernel> head, TileProgram program, int threads,
@@ -31,14 +34,25 @@ class EpilogueKernel : public Kernel {
 
   void run(const Buffers& buffers) const override {
     std::array<void*, kMostOperands> inputs;  // NOLINT(*-member-init): only those set are read
+    void* const result = wiring_.rowBytes == 0 ? buffers.outputs[wiring_.resultOutput] : nullptr;
     void* const* next = buffers.inputs + wiring_.headInputs;
     for (int i = 0; i < wiring_.fusedInputs; ++i) {
-      inputs[i] = i == wiring_.resultInput ? buffers.outputs[wiring_.resultOutput] : *next++;
+      inputs[i] = i == wiring_.resultInput ? result : *next++;
     }
     const Buffers fused = {inputs.data(), buffers.outputs, buffers.scratch + headScratch_};
     runner_.begin(fused);
-    head_->runBlocks({buffers.inputs, buffers.outputs + wiring_.resultOutput, buffers.scratch},
-                     [&](int thread, const Block& block) { runner_.runBlock(fused, thread, block); });
+    if (wiring_.rowBytes == 0) {
+      head_->runBlocks({buffers.inputs, &result, buffers.scratch},
+                       [&](int thread, const Block& block) { runner_.runBlock(fused, thread, block); });
+    } else {
+      dynamic_cast<const RowKernel&>(*head_).runRows(
+          buffers, nullptr, [&](int thread, const Block& block, void* rows) {
+            std::array<void*, kMostOperands> own = inputs;
+            // Where the whole result would start.
+            own[wiring_.resultInput] = static_cast<std::byte*>(rows) - block.firstRow * wiring_.rowBytes;
+            runner_.runBlock({own.data(), fused.outputs, fused.scratch}, thread, block);
+          });
+    }
     runner_.end(fused);
   }
 
@@ -62,7 +76,8 @@ class EpilogueKernel : public Kernel {
 }  // namespace
 
 KernelPtr attachEpilogue(const std::shared_ptr<const Kernel>& head, int headInputs, const Type& result,
-                         const Program& body, int resultInput, int threads, bool& storesResult) {
+                         const Program& body, int resultInput, int threads, bool updates,
+                         bool& storesResult) {
   auto blockKernel = std::dynamic_pointer_cast<const BlockKernel>(head);
   const Shape space = spaceOf(body);
   if (!blockKernel || body.inputs.size() > kMostOperands || result.rank() == 0 ||
@@ -75,8 +90,12 @@ KernelPtr attachEpilogue(const std::shared_ptr<const Kernel>& head, int headInpu
   if (tiles.needsWholeRows) return nullptr;
 
   EpilogueKernel::Wiring wiring = {headInputs, static_cast<int>(body.inputs.size()), resultInput};
-  while (wiring.resultOutput < std::ssize(body.outputs) &&
-         (storesResult || !tiles.canOverwrite(wiring.resultOutput, resultInput))) {
+  if (!storesResult && dynamic_cast<const RowKernel*>(head.get()) != nullptr) {
+    wiring.resultOutput = -1;
+    wiring.rowBytes = result.shape.back() * static_cast<int64_t>(byteSize(result.dtype));
+  }
+  while (wiring.rowBytes == 0 && wiring.resultOutput < std::ssize(body.outputs) &&
+         (storesResult || updates || !tiles.canOverwrite(wiring.resultOutput, resultInput))) {
     ++wiring.resultOutput;
   }
   storesResult = wiring.resultOutput == std::ssize(body.outputs);

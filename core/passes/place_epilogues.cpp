@@ -12,7 +12,8 @@ Program placeEpilogues(Program program) {
 
   std::vector<Instruction>& list = program.instructions;
   for (size_t head = list.size(); head-- > 0;) {
-    if (list[head].op != Op::MatMul && list[head].op != Op::Conv && list[head].op != Op::ConvInputGradient)
+    if (list[head].op != Op::MatMul && list[head].op != Op::Conv && list[head].op != Op::ConvInputGradient &&
+        list[head].op != Op::TakeGradient)
       continue;
     const ValueId result = list[head].outputs[0];
     for (size_t next = head + 1; next < std::min(list.size(), head + kFarthestMove); ++next) {

@@ -141,5 +141,86 @@ TEST(Slices, TheLastBlockComputesOneTokenAndHeadsAreNeverTransposed) {
   EXPECT_THAT(kernels, Not(Contains(HasSubstr("permute"))));
 }
 
+int64_t arenaOfStep(const VARPS& parameters, const std::function<VARP()>& loss) {
+  const auto executor = std::make_shared<Executor>(ExecutorOptions{.threads = 1});
+  const ExecutorScope scope(executor);
+  const VARP value = loss();
+  AdamW(parameters, {}).step(value);
+  return executor->statistics().arenaBytes;
+}
+
+TEST(Steps, TheLossAndItsGradientNeedNoMemoryBesideTheLogits) {
+  const VARP head = weight({4000, 8});
+  const VARP states = constant(randomNormal({500, 8}).read());
+  const VARP labels = constant(randomIntegers({500}, 0, 4000).read());
+  EXPECT_LT(arenaOfStep({head}, [&] { return crossEntropy(linear(states, head), labels); }),
+            1.2 * 500 * 4000 * sizeof(float));
+}
+
+TEST(Steps, AnEmbeddingIsUpdatedWithoutAWholeGradient) {
+  const Tensor start = randomNormal({9001, 40}).read();
+  const VARP table = parameter(start);
+  const VARP ids = constant<int64_t>({7, 9000, 7, 0, 4500, 3}, {2, 3});
+  EXPECT_LT(arenaOfStep({table}, [&] { return sum(sin(embedding(ids, table))); }), start.bytes() / 2);
+
+  const Graph train = [&] {
+    const VARP own = parameter(start);
+    AdamW optimizer({own}, {.lr = 0.1});
+    for (int step = 0; step < 3; ++step) optimizer.step(sum(sin(embedding(maximum(ids - step, 0), own, 3))));
+    return VARPS{own};
+  };
+  expectClose(resultsOn({.threads = 3}, train), resultsOn({.optimize = false}, train));
+}
+
+TEST(Steps, AFrozenWeightThatBothPassesReadIsNotCopied) {
+  const VARP x = weight({16, 256});
+  const VARP frozen = weight({256, 256});
+  frozen.setRequiresGrad(false);
+  SGD optimizer({x}, {});
+  const auto allocationsWith = [&](const VARP& matrix) {
+    const int64_t before = Executor::global()->statistics().systemAllocations;
+    optimizer.step(mean(square(linear(x, matrix))));
+    return Executor::global()->statistics().systemAllocations - before;
+  };
+  const VARP other = weight({256, 256});
+  other.setRequiresGrad(false);
+  Executor::global()->clearCache();
+  allocationsWith(frozen);
+  allocationsWith(frozen);
+  EXPECT_EQ(allocationsWith(other), 0);
+}
+
+class EmulatedBFloat16 : public testing::Test {
+ protected:
+  void SetUp() override { setenv("LAZULITE_EMULATE_BF16", "1", 1); }
+  void TearDown() override { unsetenv("LAZULITE_EMULATE_BF16"); }
+};
+
+TEST_F(EmulatedBFloat16, MatmulsRoundTheirOperandsInAllThreeDirections) {
+  const auto rounded = [](const VARP& x) { return cast(cast(x, DType::BFloat16), DType::Float32); };
+  for (const Shape& sizes :
+       std::vector<Shape>{{48, 48, 48}, {53, 131, 67}, {401, 50, 777}, {61, 1100, 385}}) {
+    SCOPED_TRACE(testing::PrintToString(sizes));
+    const auto graphIn = [&](Precision precision) {
+      return [&, precision] {
+        const auto operand = [&](const Shape& shape) {
+          const VARP x = randomNormal(shape);
+          return parameter((precision == Precision::Float32 ? rounded(x) : x).read());
+        };
+        const VARPS xs = {operand({sizes[0], sizes[2]}), operand({sizes[1], sizes[2]})};
+        const VARP dy = operand({sizes[0], sizes[1]});
+        const VARP bias = weight({sizes[1]});
+        const PrecisionScope scope(precision);
+        const VARP y = linear(xs[0], xs[1], bias);
+        VARPS results = grad(y, xs, dy);
+        results.push_back(y);
+        return results;
+      };
+    };
+    expectClose(resultsOn({.threads = 1 + static_cast<int>(sizes[0] % 3)}, graphIn(Precision::BFloat16)),
+                resultsOn({}, graphIn(Precision::Float32)));
+  }
+}
+
 }  // namespace
 }  // namespace lz
