@@ -8,12 +8,22 @@ function(lazulite_compile_options target)
     COMPILE_WARNING_AS_ERROR ${LAZULITE_WARNINGS_AS_ERRORS})
 endfunction()
 
+# Parsing the standard library is a third of the time of most source files. Further headers may follow.
+function(lazulite_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory>
+    <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> ${ARGN})
+endfunction()
+
 # lazulite_layer(NAME [USES layer...] [LINKS library...] [HEADERS header-only-library...])
 function(lazulite_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS;HEADERS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${name}/*.cpp")
   add_library(lazulite_${name} OBJECT ${sources})
   lazulite_compile_options(lazulite_${name})
+  list(LENGTH sources count)
+  if(count GREATER 2)
+    lazulite_precompile(lazulite_${name})
+  endif()
   target_compile_options(lazulite_${name} PRIVATE -fno-semantic-interposition)
   target_link_libraries(lazulite_${name} PRIVATE ${layer_LINKS} ${layer_HEADERS})
   set_target_properties(lazulite_${name} PROPERTIES LAZULITE_LINKS "${layer_LINKS}")

@@ -17,5 +17,8 @@ function(lazulite_test name)
   # Optimising test code costs more time in the build than it saves in the run.
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
+  if(ARGC GREATER 3)
+    lazulite_precompile(${name} <gmock/gmock.h> <lazulite/lazulite.hpp>)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()

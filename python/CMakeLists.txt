@@ -9,6 +9,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/lazulite")
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 Python_add_library(lazulite_extension MODULE WITH_SOABI ${bindings})
 lazulite_compile_options(lazulite_extension)
+lazulite_precompile(lazulite_extension bindings/package.hpp)
 target_link_libraries(lazulite_extension PRIVATE lazulite::lazulite pybind11::headers dlpack::dlpack)
 set_target_properties(lazulite_extension PROPERTIES
   OUTPUT_NAME _core

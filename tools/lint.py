@@ -52,7 +52,9 @@ def units_of(sources: list[Path]) -> list[Unit]:
             flags = [
                 word
                 for word in words[: words.index("-o")]
-                if not word.startswith(("-Werror", "-flto", "-fno-fat"))
+                # Another compiler cannot read the precompiled header, and without it a missing include shows.
+                if not word.startswith(("-Werror", "-flto", "-fno-fat", "-include"))
+                and "cmake_pch" not in word
             ]
             groups[tuple(flags), alone].append(source)
     return [
