@@ -11,8 +11,8 @@ INTRODUCTION = """# ONNX ops
 
 <!-- Written by tools/generate_onnx_ops.py. -->
 
-What `Module::load` and `lz.load` read, in every opset from 7 to {newest}. An op is either converted *directly*, or
-through the *body* of other ops by which the standard defines it. You can
+What `Module::load` and `lz.load` read, in every opset from 7 to {newest}. An op is either converted
+*directly*, or through the *body* of other ops by which the standard defines it. You can
 [add the others](onnx-reader.md#adding-an-op).
 """
 
@@ -26,9 +26,13 @@ def page() -> str:
         routes.setdefault(name, "body" if has_body else "")
     lines = [INTRODUCTION.format(newest=onnx.defs.onnx_opset_version())]
     for domain in sorted({name.rpartition("::")[0] for name in routes}):
-        ops = {name.rpartition("::")[2]: name for name in sorted(routes) if name.rpartition("::")[0] == domain}
+        ops = {
+            name.rpartition("::")[2]: name for name in sorted(routes) if name.rpartition("::")[0] == domain
+        }
         lines += [f"## {domain or 'The standard domain'}", "", "| op | read | limits |", "|---|---|---|"]
-        lines += [f"| {op} | {routes[name]} | {notes.get(name, '')} |" for op, name in ops.items() if routes[name]]
+        lines += [
+            f"| {op} | {routes[name]} | {notes.get(name, '')} |" for op, name in ops.items() if routes[name]
+        ]
         if missing := [op for op, name in ops.items() if not routes[name]]:
             lines += ["", f"Not supported: {', '.join(missing)}."]
         lines.append("")

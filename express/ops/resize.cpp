@@ -81,7 +81,10 @@ VARP resize(const VARP& x, const Ints& size, const ResizeOptions& options) {
   const Shape& shape = declaredType(x).shape;
   std::vector<AxisChange> changes;
   int64_t axis = firstOfLastAxes(x, std::ssize(size));
-  for (const int64_t each : size) changes.push_back({axis++, {{"size", each}}, {}, each < shape.back()});
+  // A traced module must resize its axes in one order at every size.
+  const int64_t width =
+      x.kind() == Kind::Input || x.kind() == Kind::Formula || shape.empty() ? 0 : shape.back();
+  for (const int64_t each : size) changes.push_back({axis++, {{"size", each}}, {}, each < width});
   return resizeAxes(x, changes, options);
 }
 

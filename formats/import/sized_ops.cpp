@@ -18,7 +18,7 @@
 namespace lz {
 namespace {
 
-Ints valuesOf(const std::vector<KnownInteger>& elements) {
+Ints numbersOf(const std::vector<KnownInteger>& elements) {
   Ints values;
   for (const KnownInteger& element : elements) values.push_back(element.value.value_or(kUnknown));
   return values;
@@ -55,7 +55,7 @@ OpCall& OpCall::supply(std::string_view name, const VARP& operand) {
 }
 
 OpCall& OpCall::list(std::string_view name, const VARP& integers) {
-  const Ints values = valuesOf(knownElements(integers));
+  const Ints values = numbersOf(knownElements(integers));
   const int64_t unknown = countOf(values, kUnknown);
   if (unknown == 0) {
     attributes_.emplace_back(name, values);
@@ -118,7 +118,7 @@ VARP joined(const SizeParts& parts) {
 VARP reshaped(const VARP& x, const SizeParts& shape) {
   const VARP sizes = joined(shape);
   const std::vector<KnownInteger> elements = knownElements(sizes);
-  Ints values = valuesOf(elements);
+  Ints values = numbersOf(elements);
   if (countOf(values, kUnknown) == 0) return reshape(x, values);
   if (countOf(values, -1) == 1)
     std::replace(values.begin(), values.end(), int64_t{-1}, sizeLeftOver(x, elements));

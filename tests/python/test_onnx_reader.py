@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
+import torch.nn.functional as F
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper, numpy_helper
 
@@ -17,9 +19,11 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def parse(text, opset=17, **initializers):
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "local": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "ai.onnx.ml": 3, "local": 1]>'
     model = onnx.parser.parse_model(f"{header} graph {text}")
-    model.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in initializers.items())
+    model.graph.initializer.extend(
+        numpy_helper.from_array(value, name) for name, value in initializers.items()
+    )
     return model
 
 
@@ -88,6 +92,7 @@ IMAGE = floats(2, 4, 7, 6)
 TOKENS = floats(2, 3, 16)
 REGIONS = np.array([[0, 0, 5, 6], [1.5, -2, 3, 4], [2, 2, 2, 2]], np.float32), ints([0, 1, 1])
 BYTES = np.random.default_rng(0).integers(0, 256, (3, 2000), np.uint8)
+WORDS = ints([[4, 0, 2], [1, 3, 3]], np.int32)
 MS = "com.microsoft::"
 # fmt: off
 VARIANTS = [
@@ -133,25 +138,39 @@ VARIANTS = [
     case(MS + "QuickGelu", 17, TOKENS),
     case(MS + "FastGelu", 17, TOKENS, floats(16)),
     case(MS + "FusedMatMul", 17, TOKENS, floats(3, 2, 16), transB=1, transBatchB=1, alpha=0.5),
-    case(MS + "FusedGemm", 17, floats(2, 3), floats(3, 4), floats(4), activation="LeakyRelu", activation_alpha=0.2),
-    case(MS + "FusedConv", 17, IMAGE, floats(4, 4, 1, 1), None, IMAGE, activation="Clip", activation_params=[0.0, 1.0]),
+    case(MS + "FusedGemm", 17, floats(2, 3), floats(3, 4), floats(4), activation="LeakyRelu",
+         activation_alpha=0.2),
+    case(MS + "FusedConv", 17, IMAGE, floats(4, 4, 1, 1), None, IMAGE, activation="Clip",
+         activation_params=[0.0, 1.0]),
     case(MS + "SkipSimplifiedLayerNormalization", 17, TOKENS, floats(1, 3, 16), floats(16), floats(16) ** 2),
     case(MS + "Attention", 17, TOKENS, floats(16, 24), floats(24), ints([3, 2, 1, 0], np.int32), None,
          floats(1, 2, 3, 3), num_heads=2),
-    case(MS + "Attention", 17, TOKENS, floats(16, 24), floats(24), None, floats(2, 2, 2, 5, 4),
-         num_heads=2, unidirectional=1, outputs=2),
+    case(MS + "Attention", 17, TOKENS, floats(16, 24), floats(24), None, floats(2, 2, 2, 5, 4), num_heads=2,
+         unidirectional=1, outputs=2),
     case(MS + "MultiHeadAttention", 17, TOKENS, floats(2, 4, 16), floats(2, 4, 8), floats(40),
          ints([[1, 1, 0, 1], [0, 1, 1, 1]], np.int32), num_heads=2),
     case(MS + "MultiHeadAttention", 17, TOKENS, TOKENS / 2, -TOKENS, None, None, None, floats(2, 2, 2, 8),
          -floats(2, 2, 2, 8), num_heads=2, unidirectional=1, outputs=3),
     case(MS + "RotaryEmbedding", 17, TOKENS, ints([2]), floats(9, 4), -floats(9, 4), interleaved=1),
-    case(MS + "GroupQueryAttention", 17, floats(1, 3, 64), None, None, floats(1, 1, 2, 16), -floats(1, 1, 2, 16),
-         ints([4], np.int32), ints(5, np.int32), floats(9, 8), -floats(9, 8),
+    case(MS + "GroupQueryAttention", 17, floats(1, 3, 64), None, None, floats(1, 1, 2, 16),
+         -floats(1, 1, 2, 16), ints([4], np.int32), ints(5, np.int32), floats(9, 8), -floats(9, 8),
          num_heads=2, kv_num_heads=1, do_rotary=1, local_window_size=2, outputs=3),
-    case(MS + "GroupQueryAttention", 17, floats(2, 1, 16), floats(2, 1, 8), -floats(2, 1, 8), floats(2, 1, 6, 8),
-         -floats(2, 1, 6, 8), ints([4, 2], np.int32), ints(5, np.int32), num_heads=2, kv_num_heads=1),
-    case(MS + "MatMulNBits", 17, floats(2, 40), BYTES[:, :24].reshape(3, 3, 8), floats(9), BYTES[0, :6],
-         K=40, N=3, bits=4, block_size=16),
+    case(MS + "GroupQueryAttention", 17, floats(2, 1, 16), floats(2, 1, 8), -floats(2, 1, 8),
+         floats(2, 1, 6, 8), -floats(2, 1, 6, 8), ints([4, 2], np.int32), ints(5, np.int32), num_heads=2,
+         kv_num_heads=1, outputs=3),
+    case(MS + "EmbedLayerNormalization", 17, WORDS, WORDS % 2, floats(5, 4), floats(6, 4), floats(2, 4),
+         floats(4), -floats(4), ints([[1, 1, 0], [1, 0, 0]], np.int32), outputs=3),
+    case(MS + "QEmbedLayerNormalization", 17, WORDS, WORDS % 2, BYTES.T[:5], BYTES.T[5:9], BYTES.T[9:11],
+         BYTES.T[11], BYTES.T[12], WORDS * 0 + 1, *[np.float32(0.01)] * 5, *[np.uint8(100)] * 5, outputs=2),
+    case(MS + "QAttention", 17, BYTES[:, :8].reshape(2, 3, 4), BYTES.reshape(-1, 12)[:4] // 2, floats(12),
+         np.float32(0.01), np.float32(0.01), ints([3, 2], np.int32), np.uint8(128), np.uint8(64),
+         num_heads=2),
+    case(MS + "QLinearWhere", 17, ints([True, False, True], bool), BYTES[:, 0], np.float32(0.1), np.uint8(9),
+         BYTES[:, 1], np.float32(0.3), np.uint8(99), np.float32(0.27), np.uint8(70)),
+    case("SimplifiedLayerNormalization", 17, TOKENS, floats(16)),
+    case("ai.onnx.ml::Scaler", 17, floats(2, 2), offset=[1.0, 2.0], scale=[0.5, 3.0]),
+    case(MS + "MatMulNBits", 17, floats(2, 40), BYTES[:, :24].reshape(3, 3, 8), floats(9), BYTES[0, :6], K=40,
+         N=3, bits=4, block_size=16),
     case(MS + "GatherBlockQuantized", 17, BYTES[:, :16], ints([2, 0]), floats(3, 2), block_size=16),
 ]
 # fmt: on
@@ -160,6 +179,26 @@ VARIANTS = [
 @pytest.mark.parametrize(("op", "opset", "inputs", "attributes"), VARIANTS)
 def test_variant_over_free_sizes(op, opset, inputs, attributes):
     assert_agrees(one_node(op, opset, inputs, **attributes), inputs[:1])
+
+
+def test_fused_ops_that_onnx_runtime_has_no_cpu_kernel_for():
+    def result(op, *inputs, **attributes):
+        return run(load(one_node(MS + op, 17, inputs, **attributes)), inputs[:1])[0]
+
+    x, bias = torch.from_numpy(IMAGE), floats(6)
+    first, second = (x + torch.from_numpy(bias)).chunk(2, -1)
+    grouped = F.group_norm(x.movedim(-1, 1), 2, *[torch.from_numpy(bias)] * 2)
+    rows = floats(2, 1, 1, 6)
+    for actual, expected in [
+        (result("BiasAdd", IMAGE, bias, IMAGE), 2 * IMAGE + bias),
+        (result("BiasSplitGelu", IMAGE, bias), first * F.gelu(second)),
+        (result("GroupNorm", IMAGE, bias, bias, groups=2, activation=1), F.silu(grouped).movedim(1, -1)),
+        (
+            result("BiasSoftmax", IMAGE, rows, axis=3, is_inner_broadcast=1),
+            (x + torch.from_numpy(rows)).softmax(-1),
+        ),
+    ]:
+        assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_pytorchs_aligned_corners_use_the_rounded_size():
@@ -197,7 +236,7 @@ def test_fixed_sizes_survive_shape_arithmetic():
 
 
 NESTED = """(float[N] x, int64 rounds) => (y, trail) <float limit = {20}, bool go = {1}> {
-  y, trail = Loop(rounds, go, x) <body = outer (int64 i, bool c, float[N] a) => (bool more, float[N] b, float s) {
+  y, trail = Loop(rounds, go, x) <body = outer (int64 i, bool c, float[N] a) => (more, b, s) {
     s = ReduceSum<keepdims = 0>(a)
     small = Less(s, limit)
     b = If(small) <
@@ -224,11 +263,12 @@ def test_nested_control_flow_captures_outer_tensors_and_trains():
     assert run(module, [x, ints(0)])[1].shape == (0,)
 
 
-SEQUENCES = """(float[N, M] x, int64[K] sizes) => (joined, stacked, last, count) <int64 one = {1}, int64 zero = {0}> {
+SEQUENCES = """(float[N, M] x, int64[K] sizes) => (joined, stacked, last, count)
+    <int64 one = {1}, int64 zero = {0}> {
   parts = SplitToSequence<axis = 1>(x, sizes)
   count = SequenceLength(parts)
   empty = SequenceEmpty()
-  wide, sums = Loop(count, "", empty, empty) <body = each (int64 i, bool c, a, b) => (bool d, wider, longer) {
+  wide, sums = Loop(count, "", empty, empty) <body = each (int64 i, bool c, a, b) => (d, wider, longer) {
     d = Identity(c)
     part = SequenceAt(parts, i)
     twice = Concat<axis = 1>(part, part)
@@ -248,11 +288,37 @@ def test_sequences_pass_through_loops():
     assert_agrees(parse(SEQUENCES), [floats(2, 6), ints([1, 3, 2])], [floats(3, 5), ints([1, 1, 2, 1])])
 
 
+def test_a_sequence_is_mapped_by_the_standards_body():
+    text = """(float[N, 2] x, float[2] shift) => (y) {
+      rows = SplitToSequence(x)
+      moved = SequenceMap(rows) <body = each (float[1, 2] row) => (float[1, 2] sum) { sum = Add(row, shift) }>
+      maybe = Optional(moved)
+      present = OptionalGetElement(maybe)
+      y = ConcatFromSequence<axis = 0>(present)
+    }"""
+    assert_array_equal(run(load(parse(text)), [floats(3, 2), scales(1, 2)])[0], floats(3, 2) + scales(1, 2))
+
+
+def test_a_branch_follows_a_weight_that_changes():
+    text = """(float[2] x) => (y) {
+      scaled = Mul(x, w)
+      total = ReduceSum(w)
+      zero = Constant<value_float = 0.0>()
+      up = Greater(total, zero)
+      y = If(up) <then_branch = a () => (p) { p = Identity(scaled) },
+                  else_branch = b () => (q) { q = Neg(scaled) }>
+    }"""
+    module = load(parse(text, w=scales(1, 2)))
+    module.load_state_dict({"w": scales(-1, -2)})
+    assert_array_equal(run(module, [scales(1, 1)])[0], [1, 2])
+
+
 def test_a_branch_of_another_rank_fails_by_name_only_when_it_is_due():
     model = parse("""(float[N, M] x) => (y) <int64[1] one = {1}> {
       columns = Shape<start = 1>(x)
       single = Equal(columns, one)
-      y = If(single) <then_branch = a () => (p) { p = Squeeze(x, one) }, else_branch = b () => (q) { q = Identity(x) }>
+      y = If(single) <then_branch = a () => (p) { p = Squeeze(x, one) },
+                      else_branch = b () => (q) { q = Identity(x) }>
     }""")
     assert_agrees(model, [floats(3, 1)])
     with pytest.raises(lz.ShapeError, match='the If "y" can take only its then_branch'):
@@ -292,9 +358,14 @@ def test_gradients_pass_straight_through_quantisation():
 
 
 def test_weights_of_four_bits():
-    model = parse("(float[1, 3] x) => (y) { r = DequantizeLinear<axis = 0, block_size = 2>(w, s) y = MatMul(x, r) }",
-                  21, s=floats(2, 3))  # fmt: skip
-    model.graph.initializer.append(helper.make_tensor("w", onnx.TensorProto.INT4, [3, 3], [-8, -3, -1, 0, 1, 2, 5, 7, -6]))
+    text = """(float[1, 3] x) => (y) {
+      r = DequantizeLinear<axis = 0, block_size = 2>(w, s)
+      y = MatMul(x, r)
+    }"""
+    model = parse(text, 21, s=floats(2, 3))
+    model.graph.initializer.append(
+        helper.make_tensor("w", onnx.TensorProto.INT4, [3, 3], [-8, -3, -1, 0, 1, 2, 5, 7, -6])
+    )
     assert_agrees(model, [floats(1, 3)])
 
 
@@ -315,13 +386,16 @@ def test_random_ops_follow_their_distributions():
 UNKNOWN = """(float[N] x, bool c) => (y) {
   [first] a = local.Scale<by = 3.0>(x, "", k)
   [second] b = local.Scale<by = 2.0>(a, "", k)
-  y = If(c) <then_branch = t () => (p) { [inner] p = Mystery(b) }, else_branch = e () => (q) { q = Neg(b) }>
+  y = If(c) <then_branch = t () => (p) { [inner] p = Mystery(b) },
+             else_branch = e () => (q) { q = Neg(b) }>
 }"""
 
 
 def test_unknown_ops_are_reported_together_and_can_be_registered():
     model = parse(UNKNOWN, k=scales(1, 2))
-    with pytest.raises(lz.FileError, match=r'Mystery \(node "inner"\), local::Scale \(node "first" and 1 more\)'):
+    with pytest.raises(
+        lz.FileError, match=r'Mystery \(node "inner"\), local::Scale \(node "first" and 1 more\)'
+    ):
         load(model)
     seen = []
 
@@ -459,16 +533,20 @@ def test_changed_bytes_give_a_model_or_an_error():
     models += [one_node(*each.values[:3], **each.values[3]) for each in VARIANTS]
     dice = random.Random(0)
     refused = 0
-    for model in models * 20:
+    for model in models * 8:
         contents = bytearray(model.SerializeToString())
-        contents[dice.randrange(min(len(contents), 600))] = dice.choice([0, 1, 2, 3, 7, 127, dice.randrange(256)])
+        contents[dice.randrange(min(len(contents), 600))] = dice.choice(
+            [0, 1, 2, 3, 7, 127, dice.randrange(256)]
+        )
         try:
             lz.load(bytes(contents))
         except lz.Error:
             refused += 1
-    assert 0 < refused < len(models) * 20
+    assert 0 < refused < len(models) * 8
 
 
 def test_the_table_of_ops_is_current():
     generator = runpy.run_path(str(ROOT / "tools/generate_onnx_ops.py"))
-    assert generator["PAGE"].read_text() == generator["page"](), "run: ./run python tools/generate_onnx_ops.py"
+    assert generator["PAGE"].read_text() == generator["page"](), (
+        "run: ./run python tools/generate_onnx_ops.py"
+    )

@@ -44,7 +44,9 @@ class Encoder(nn.Module):
     def __init__(self):
         super().__init__()
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_hidden_layers": 2}
-        config = transformers.BertConfig(vocab_size=50, initializer_range=0.2, attn_implementation="eager", **sizes)
+        config = transformers.BertConfig(
+            vocab_size=50, initializer_range=0.2, attn_implementation="eager", **sizes
+        )
         self.bert = transformers.BertModel(config)
 
     def forward(self, tokens, segments, mask):
@@ -63,7 +65,11 @@ def steps(rng, count):
 def sentences(rng, count):
     shape = count, count + 4
     mask = np.arange(shape[1]) < rng.integers(2, shape[1], (count, 1))
-    return {"tokens": rng.integers(0, 50, shape), "segments": rng.integers(0, 2, shape), "mask": mask.astype(np.int64)}
+    return {
+        "tokens": rng.integers(0, 50, shape),
+        "segments": rng.integers(0, 2, shape),
+        "mask": mask.astype(np.int64),
+    }
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +80,15 @@ def exports():
         example = inputs(np.random.default_rng(0), 2)
         free = {0: "batch", 1: "length"} if inputs is sentences else {0: "batch"}
         file = io.BytesIO()
-        torch.onnx.export(module.eval(), tuple(map(torch.from_numpy, example.values())), file, dynamo=False,
-                          input_names=list(example), dynamic_axes=dict.fromkeys(example, free), opset_version=17)  # fmt: skip
+        torch.onnx.export(
+            module.eval(),
+            tuple(map(torch.from_numpy, example.values())),
+            file,
+            dynamo=False,
+            input_names=list(example),
+            dynamic_axes=dict.fromkeys(example, free),
+            opset_version=17,
+        )
         models[inputs] = file.getvalue()
     return models
 
@@ -93,13 +106,20 @@ def optimized(path, inputs):
 
 
 def fused(path, inputs):
-    optimizer.optimize_model(str(path), "bert", num_heads=4, hidden_size=32, opt_level=0).save_model_to_file(str(path))
+    optimizer.optimize_model(str(path), "bert", num_heads=4, hidden_size=32, opt_level=0).save_model_to_file(
+        str(path)
+    )
 
 
 def dynamic(path, inputs):
     # With all 8 bits, ONNX Runtime's own sums saturate on some CPUs.
-    quantization.quantize_dynamic(onnx.load(path), path, per_channel=True, reduce_range=True,
-                                  extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})  # fmt: skip
+    quantization.quantize_dynamic(
+        onnx.load(path),
+        path,
+        per_channel=True,
+        reduce_range=True,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+    )
 
 
 def static(form):
@@ -110,8 +130,15 @@ def static(form):
             def get_next(self):
                 return next(batches, None)
 
-        quantization.quantize_static(onnx.load(path), path, Calibration(), form, per_channel=True, reduce_range=True,
-                                     activation_type=quantization.QuantType.QUInt8)  # fmt: skip
+        quantization.quantize_static(
+            onnx.load(path),
+            path,
+            Calibration(),
+            form,
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
 
     return quantize
 
@@ -120,19 +147,22 @@ QDQ = static(quantization.QuantFormat.QDQ)
 OPERATORS = static(quantization.QuantFormat.QOperator)
 # A value that rounds the other way changes what follows by a step or two.
 EXACT, STEPS = 1e-5, 0.02
-# fmt: off
 CASES = {
     "fused convnet": (images, [optimized], "FusedConv", EXACT),
     "QDQ convnet": (images, [QDQ], "QuantizeLinear DequantizeLinear", STEPS),
-    "QOperator convnet": (images, [OPERATORS], "QLinearConv QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu "
-                          "QLinearConcat QLinearAveragePool QLinearGlobalAveragePool QGemm QLinearSoftmax", STEPS),
+    "QOperator convnet": (
+        images,
+        [OPERATORS],
+        "QLinearConv QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu "
+        "QLinearConcat QLinearAveragePool QLinearGlobalAveragePool QGemm QLinearSoftmax",
+        STEPS,
+    ),
     "dynamic convnet": (images, [dynamic], "ConvInteger MatMulInteger", STEPS),
     "dynamic LSTM": (steps, [dynamic], "DynamicQuantizeLSTM", STEPS),
     "optimised encoder": (sentences, [optimized], "BiasGelu FusedMatMul", EXACT),
     "fused encoder": (sentences, [fused], "SkipLayerNormalization BiasGelu", EXACT),
     "dynamic encoder": (sentences, [dynamic, optimized], "DynamicQuantizeMatMul MatMulIntegerToFloat", STEPS),
 }
-# fmt: on
 
 
 @pytest.mark.parametrize("name", CASES)

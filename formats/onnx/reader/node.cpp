@@ -52,9 +52,9 @@ const VARP& Node::inputOfRank(size_t index, int rank) const {
   return x;
 }
 
-VARP Node::setting(size_t index) const {
-  if (has(index)) scope_.keepFixed(input(index));
-  return optional(index);
+const VARP& Node::setting(size_t index) const {
+  scope_.keepFixed(input(index));
+  return input(index);
 }
 
 VARPS Node::inputs() const {

@@ -60,8 +60,9 @@ class Node {
   const VARP& inputOfRank(size_t index, int rank) const;
   /// Empty if it is left out.
   VARP optional(size_t index) const { return has(index) ? input(index) : VARP(); }
-  /// The same for an input that is never trained, such as a scale.
-  VARP setting(size_t index) const;
+  /// An input that is never trained, such as a scale.
+  const VARP& setting(size_t index) const;
+  VARP optionalSetting(size_t index) const { return has(index) ? setting(index) : VARP(); }
   VARPS inputs() const;
   const Value& value(size_t index) const;
   /// The values from `first` on.

@@ -119,7 +119,6 @@ VARP rotatedAt(const VARP& x, const VARP& positions, const VARP& cosines, const 
 }
 
 VARP tableOf(const Node& n, size_t index) {
-  n.input(index);
   const int64_t features = n.integer("rotary_embedding_dim", 0);
   return features > 0 ? slice(n.setting(index), -1, 0, features / 2) : n.setting(index);
 }
@@ -170,6 +169,7 @@ VARPS groupQueryAttention(const Node& n) {
     const VARP growth = maximum(cast(asScalar(n.input(6)), DType::Int64) - sizeOf(past, 2), 0);
     parts[i] = scatter(padBy(past, integers({0, 0}), joined({growth, 0})), 2,
                        expanded(unsqueeze(positions, {1, 3}), {shapeOf(parts[i])}), parts[i]);
+    parts[i] = where(positionsAlong(parts[i], 2, 1) < unsqueeze(totals, {1, 3}), parts[i], 0);
   }
   const VARP keys = positionsAlong(parts[1], 2);
   const VARP distance = unsqueeze(positions, {1, 3}) - keys;

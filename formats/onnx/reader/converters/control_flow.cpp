@@ -12,7 +12,7 @@ namespace lz::onnx_reader {
 namespace {
 
 /// The values as tensors alone: two for a sequence.
-VARPS tensorsOf(const Values& values) {
+VARPS asTensors(const Values& values) {
   VARPS tensors;
   for (const Value& value : values) {
     if (!value) fail<TypeError>("empty optionals are not supported in a loop or a branch");
@@ -26,7 +26,7 @@ VARPS tensorsOf(const Values& values) {
   return tensors;
 }
 
-/// Undoes `tensorsOf` for values that are like `models`. Tensors past those stay tensors.
+/// Undoes `asTensors` for values that are like `models`. Tensors past those stay tensors.
 Values valuesLike(const Values& models, const VARPS& tensors) {
   Values values;
   size_t next = 0;
@@ -64,7 +64,7 @@ Values merged(Values some, const Values& others) {
 
 constexpr std::array<std::string_view, 2> kBranches = {"then_branch", "else_branch"};
 
-/// Of two branches whose results differ in rank: the one that the file declares, or else the lower.
+/// Of two branches whose results differ in rank: the one that the file declares, or else the likelier.
 std::optional<size_t> branchByRank(const Node& n, const Values& first, const Values& second) {
   for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
     if (!first[i].tensor || !second[i].tensor) continue;
@@ -82,24 +82,24 @@ std::optional<size_t> branchByRank(const Node& n, const Values& first, const Val
 
 /// Converts one branch as if it were the whole node. Running the model fails if the other is due.
 Values onlyBranch(const Node& n, const VARP& condition, size_t branch, const std::string& reason) {
+  // Built first, so that it fails before any op of the branch does.
+  const std::string complaint =
+      message("the If \"", n.name(), "\" can take only its ", kBranches[branch], ": ", reason);
+  const VARP isDue = required(scalar(true), branch == 0 ? condition : logicalNot(condition), complaint);
   const Values results = n.runGraph(kBranches[branch], {});
-  VARPS tensors = tensorsOf(results);
-  for (VARP& tensor : tensors) {
-    tensor =
-        required(tensor, branch == 0 ? condition : logicalNot(condition),
-                 message("the If \"", n.name(), "\" can take only its ", kBranches[branch], ": ", reason));
-  }
+  VARPS tensors = asTensors(results);
+  for (VARP& tensor : tensors) tensor = required(tensor, isDue, complaint);
   return valuesLike(results, tensors);
 }
 
 Values branched(const Node& n) {
-  const VARP condition = asScalar(n.input(0));
-  if (const std::optional<double> known = knownNumber(condition))
-    return n.runGraph(kBranches[*known != 0 ? 0 : 1], {});
+  // One that depends on a weight stays a branch, since training can turn it.
+  const VARP condition = folded(reshape(n.input(0), {}));
+  if (condition.kind() == Kind::Value) return n.runGraph(kBranches[condition.item<bool>() ? 0 : 1], {});
   std::vector<Values> results;
   const auto next = [&] {
     results.push_back(n.runGraph(kBranches[results.size()], {}));
-    return tensorsOf(results.back());
+    return asTensors(results.back());
   };
   try {
     const VARPS tensors = cond(condition, next, next);
@@ -142,12 +142,12 @@ Values looped(const Node& n) {
       if (last[i].sequence) fail<TypeError>("sequences cannot be stacked");
     }
     merged(initial, last);
-    return tensorsOf(last);
+    return asTensors(last);
   };
   const auto goesOn = [&](const VARPS& state) {
     return n.has(0) ? logicalAnd(state[1], state[0] < asScalar(n.input(0))) : state[1];
   };
-  const VARPS tensors = whileLoop(goesOn, body, tensorsOf(initial));
+  const VARPS tensors = whileLoop(goesOn, body, asTensors(initial));
   const Values results = valuesLike(merged(initial, last), tensors);
   return {results.begin() + 2, results.end()};
 }

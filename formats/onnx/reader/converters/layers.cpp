@@ -1,4 +1,6 @@
 // Converters of matrix products, normalisations and losses.
+#include "formats/onnx/reader/converters/layers.hpp"
+
 #include <algorithm>
 
 #include "express/ops/array_rules.hpp"
@@ -150,17 +152,6 @@ VARPS skipNormalized(const Node& n) {
           x};
 }
 
-/// (tokens, segments, their tables with that of the positions between, weight, bias, mask, positions)
-VARPS embeddedAndNormalized(const Node& n) {
-  const VARP& tokens = n.inputOfRank(0, 2);
-  VARP x = embedding(tokens, n.input(2)) +
-           embedding(n.has(8) ? n.input(8) : positionsAlong(tokens, 1), n.input(3));
-  if (n.has(1)) x = x + embedding(n.input(1), n.input(4));
-  const VARP lengths = n.has(7) ? sum(equal(n.input(7), 1), {1}) : expanded(scalar(0), {sizeOf(tokens, 0)});
-  return {layerNorm(x, 1, n.input(5), n.optional(6), n.real("epsilon", 1e-12)), cast(lengths, DType::Int32),
-          x};
-}
-
 VARP groupNormalized(const Node& n) {
   const int64_t groups = n.integer("num_groups");
   // Before opset 21 there is one weight for each group.
@@ -188,12 +179,21 @@ VARP lpNormalized(const Node& n) {
 
 CrossEntropyOptions lossOptions(const Node& n) {
   constexpr Reduction kReductions[] = {Reduction::Mean, Reduction::None, Reduction::Sum};
-  return {.weight = n.setting(2),
+  return {.weight = n.optionalSetting(2),
           .ignoreIndex = n.integer("ignore_index", -kMaxElements),
           .reduction = kReductions[n.choice("reduction", {"mean", "none", "sum"})]};
 }
 
 }  // namespace
+
+VARPS embeddedAndNormalized(const Node& n, const std::function<VARP(size_t)>& weight, const VARP& positions) {
+  const VARP& tokens = n.inputOfRank(0, 2);
+  VARP x =
+      embedding(tokens, weight(2)) + embedding(positions ? positions : positionsAlong(tokens, 1), weight(3));
+  if (n.has(1)) x = x + embedding(n.input(1), weight(4));
+  const VARP lengths = n.has(7) ? sum(equal(n.input(7), 1), {1}) : expanded(scalar(0), {sizeOf(tokens, 0)});
+  return {layerNorm(x, 1, weight(5), weight(6), n.real("epsilon", 1e-12)), cast(lengths, DType::Int32), x};
+}
 
 ConverterRows layerConverters() {
   return {
@@ -220,7 +220,10 @@ ConverterRows layerConverters() {
       {"LpNormalization", lpNormalized},
       {"RMSNormalization", rmsNormalized},
       {"SimplifiedLayerNormalization", rmsNormalized},
-      {"com.microsoft::EmbedLayerNormalization", embeddedAndNormalized},
+      {"com.microsoft::EmbedLayerNormalization",
+       [](const Node& n) {
+         return embeddedAndNormalized(n, [&](size_t index) { return n.input(index); }, n.optional(8));
+       }},
       {"com.microsoft::GroupNorm", fusedGroupNorm},
       {"com.microsoft::SkipLayerNormalization", skipNormalized<true>},
       {"com.microsoft::SkipSimplifiedLayerNormalization", skipNormalized<false>},

@@ -3,21 +3,18 @@
 #include "express/ops/array_rules.hpp"
 #include "formats/onnx/reader/converter_table.hpp"
 #include "formats/onnx/reader/converters/attention.hpp"
+#include "formats/onnx/reader/converters/layers.hpp"
 #include "formats/onnx/reader/converters/recurrent.hpp"
 #include "formats/onnx/reader/converters/windows.hpp"
 #include "formats/onnx/reader/graph.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/ops/activation.hpp"
 #include "lazulite/ops/linalg.hpp"
-#include "lazulite/ops/normalization.hpp"
 
 namespace lz::onnx_reader {
 namespace {
 
-VARP scaleAt(const Node& n, size_t index) {
-  n.input(index);
-  return widen(n.setting(index));
-}
+VARP scaleAt(const Node& n, size_t index) { return widen(n.setting(index)); }
 
 /// A scale or a zero point, which may be empty, for all of `x`, for each position of `axis`, or for blocks of
 /// them.
@@ -204,15 +201,11 @@ VARP gatherBlocks(const Node& n) {
   return take(cast(values, n.input(2).dtype()), n.input(1), n.integer("gather_axis", 0));
 }
 
-VARPS embeddedAndNormalized(const Node& n) {
+VARPS quantizedEmbedding(const Node& n) {
   const auto real = [&](size_t index) {
     return centered(n.value(index), n.optional(index + 11)) * scaleAt(n, index + 6);
   };
-  const VARP& tokens = n.inputOfRank(0, 2);
-  VARP x = embedding(tokens, real(2)) + embedding(positionsAlong(tokens, 1), real(3));
-  if (n.has(1)) x = x + embedding(n.input(1), real(4));
-  const VARP lengths = n.has(7) ? sum(equal(n.input(7), 1), {1}) : expanded(scalar(0), {sizeOf(tokens, 0)});
-  return {layerNorm(x, 1, real(5), real(6), n.real("epsilon", 1e-12)), cast(lengths, DType::Int32)};
+  return embeddedAndNormalized(n, real, {});
 }
 
 /// (x, its scale and zero point, those of the result)
@@ -276,7 +269,7 @@ ConverterRows quantizedConverters() {
       {"com.microsoft::MatMulNBits", blockMatMul, "2, 4 or 8 bits, without `g_idx`"},
       {"com.microsoft::QAttention", quantizedAttention,
        "without `do_rotary` and a shared buffer for the past"},
-      {"com.microsoft::QEmbedLayerNormalization", embeddedAndNormalized},
+      {"com.microsoft::QEmbedLayerNormalization", quantizedEmbedding},
       {"com.microsoft::QGemm", linearGemm},
       {"com.microsoft::QLinearAdd", linearBinary<add>},
       {"com.microsoft::QLinearAveragePool", linearUnary<averaged>},

@@ -18,8 +18,8 @@ struct Target {
   explicit Target(const Node& n)
       : x(n.input(0)), axes(normalizeAxes(n.ints("axes", allAxes(x.rank())), x.rank())) {
     const std::vector<double> fixed = n.reals("scales");
-    scales =
-        fixed.empty() ? unlessEmpty(n.setting(n.opset() < 11 ? 1 : 2)) : constant(fixed, {std::ssize(fixed)});
+    scales = fixed.empty() ? unlessEmpty(n.optionalSetting(n.opset() < 11 ? 1 : 2))
+                           : constant(fixed, {std::ssize(fixed)});
     sizes = unlessEmpty(n.optional(3));
     if (!scales && !sizes) fail<FileError>("it needs either scales or sizes");
     if (sizes) scales = {};
@@ -63,7 +63,6 @@ VARP cropAndResize(const Node& n, const Target& target, const ResizeOptions& opt
   if (options.mode == Interpolation::Cubic || options.antialias) {
     fail<FileError>("tf_crop_and_resize is not supported with cubic or antialiased filters");
   }
-  n.input(1);
   const VARP region = cast(n.setting(1), DType::Float64);
   const int64_t count = std::ssize(target.axes);
   VARP y = isFloating(target.x.dtype()) ? target.x : cast(target.x, DType::Float64);

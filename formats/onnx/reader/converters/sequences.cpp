@@ -105,7 +105,7 @@ Values erased(const Node& n) {
 
 VARP itemAt(const Node& n) {
   const Sequence& sequence = sequenceIn(n);
-  n.input(1);
+  if (!n.has(1)) fail<FileError>("the position is missing");
   const VARP position = positionIn(sequence, n, 1, false);
   const std::optional<int64_t> known = listedPosition(sequence, position);
   return known ? sequence.items[*known] : itemOf(sequence.packed(), position);

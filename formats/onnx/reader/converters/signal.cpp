@@ -21,14 +21,16 @@ VARP fourier(const VARP& x, const VARP& length, bool inverse, bool oneSided) {
   const VARP sines = cast(where(equal(turns * 2, length), 0, sin(angles)) * factors, x.dtype());
   const VARP cosines = cast(cos(angles) * factors, x.dtype());
 
-  const int64_t parts = fixedExtentOf(x, -1, "the last axis");
-  if (parts != 1 && parts != 2)
+  const int64_t parts = extentOf(x, -1);
+  if (parts != 1 && !mayEqual(parts, 2))
     fail<ShapeError>("the last axis of ", declaredType(x), " must have size 1 or 2");
   VARP real = matmul(select(signal, -1, 0), cosines);
   VARP imaginary = matmul(select(signal, -1, 0), sines);
-  if (parts == 2) {
-    real = real - matmul(select(signal, -1, 1), sines);
-    imaginary = imaginary + matmul(select(signal, -1, 1), cosines);
+  if (parts != 1) {
+    // Zeros, where a free last axis turns out to have size 1.
+    const VARP second = sum(slice(signal, -1, 1), {-1});
+    real = real - matmul(second, sines);
+    imaginary = imaginary + matmul(second, cosines);
   }
   return inverse && oneSided ? unsqueeze(real, {-1}) : stack({real, imaginary}, -1);
 }
