@@ -6,6 +6,7 @@
 #include "backend/gemm/bfloat16.hpp"
 #include "backend/gemm/gemm.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/gemm/zero_rows.hpp"
 #include "backend/mixed_precision.hpp"
 #include "backend/onednn/primitives.hpp"
 #include "backend/scratch_layout.hpp"
@@ -22,6 +23,7 @@ class MatMul final : public BlockKernel {
  public:
   explicit MatMul(const KernelRequest& request, bool rounds = false)
       : rounds_(rounds),
+        skipsZeros_(request.attributes.flag("skips_zeros")),
         transposeA_(request.attributes.flag("transpose_a")),
         transposeB_(request.attributes.flag("transpose_b")),
         rows_(request.outputs[0].shape.end()[-2]),
@@ -119,9 +121,13 @@ class MatMul final : public BlockKernel {
                     columns.begin + block.firstColumn, block.columns});
     };
     if constexpr (std::is_same_v<T, float>) {
-      if (rounds_) return gemmInBFloat16(product, workspace, finish);
+      const auto multiply = [&](const Gemm<float>& part, GemmDone partDone) {
+        rounds_ ? gemmInBFloat16(part, workspace, partDone) : gemm(part, workspace, partDone);
+      };
+      skipsZeros_ && !packed_ ? multiplyAroundZeros(product, finish, multiply) : multiply(product, finish);
+    } else {
+      gemm(product, workspace, finish);
     }
-    gemm(product, workspace, finish);
   }
 
   void sumPartials(const Buffers& buffers, BlockDone done) const {
@@ -137,6 +143,7 @@ class MatMul final : public BlockKernel {
 
   /// Whether it multiplies in bfloat16.
   bool rounds_;
+  bool skipsZeros_;
   bool transposeA_;
   bool transposeB_;
   bool packed_ = false;

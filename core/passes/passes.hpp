@@ -51,6 +51,9 @@ Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted);
 /// Lets the matmuls of a step read large frozen weights as they lie, which serves both directions.
 Program keepFrozenWeightsPlain(Program program);
 
+/// Lets the matmuls of a backward pass leave out long runs of zero rows, such as those of padded positions.
+Program skipZeroGradients(Program program);
+
 /// Joins a product and the sum that is its only use. It runs before fusion, so that a recomputed value is
 /// rounded as the first was.
 Program contractMultiplyAdds(Program program);
