@@ -20,6 +20,8 @@ class Case:
     read_first: bool = False
     # Each step cuts its batch to the next of these lengths.
     lengths: tuple[int, ...] = ()
+    # Lazulite's memory budget in MB, or 0.
+    budget: int = 0
     # Lazulite loads the model from this ONNX file.
     file: str = ""
 

@@ -22,22 +22,6 @@ class Classifier(nn.Module):
         return self.head((states[0] if isinstance(states, tuple) else states)[:, self.position])
 
 
-class Adapted(nn.Module):
-    """A layer plus a trainable product of low rank."""
-
-    RANK = 8
-
-    def __init__(self, base: nn.Module) -> None:
-        super().__init__()
-        outputs, inputs = base.get_parameter("weight").shape
-        self.base = base
-        self.down = nn.Linear(inputs, self.RANK, bias=False)
-        self.up = nn.Linear(self.RANK, outputs, bias=False)
-
-    def forward(self, x: lz.Variable) -> lz.Variable:
-        return self.base(x) + self.up(self.down(x))
-
-
 def mlp() -> nn.Module:
     return nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10))
 
@@ -62,10 +46,7 @@ def smollm_lora() -> nn.Module:
         num_attention_heads=9,
         num_key_value_heads=3,
     )
-    body.freeze()
-    for path, module in list(body.named_modules()):
-        if path.endswith(("q_proj", "v_proj")):
-            body.set_submodule(path, Adapted(module))
+    lz.add_lora(body, ["q_proj", "v_proj"], r=8, lora_alpha=8)
     return Classifier(body, 576, -1, 2)
 
 

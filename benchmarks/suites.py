@@ -235,7 +235,22 @@ def lengths(bench: Bench, table: Table) -> None:
         )
 
 
+def budget(bench: Bench, table: Table) -> None:
+    """MobileNetV2 without a memory budget, and with one of 320 MB"""
+    table.columns("workload (batch)", "budget MB", "C++ ms", "time, relative", "peak MB")
+    for case in bench.chosen([LARGE["mobilenet_v2"]]):
+        bench.stop()  # a process has only one peak
+        sides = {bench.cpp(0): case, bench.cpp(1): replace(case, budget=320)}
+        load(*sides.items())
+        bench.take_turns(list(sides), least=2)
+        for side, variant in sides.items():
+            relative, peak = side.ms / bench.cpp(0).ms, side.turns[-1]["peak_mb"]
+            table.add(
+                case.label, str(variant.budget or "none"), side.timing, f"{relative:.2f}", f"{peak:.0f}"
+            )
+
+
 SUITES: dict[str, Callable[[Bench, Table], None]] = {
     suite.__name__: suite
-    for suite in (main, onnx, shapes, batch64, avx2, bf16, frozen, read_first, lengths, threads)
+    for suite in (main, onnx, shapes, batch64, avx2, bf16, frozen, read_first, lengths, threads, budget)
 }

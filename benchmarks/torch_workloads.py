@@ -41,18 +41,18 @@ class Classifier(nn.Module):
 
 
 class Adapted(nn.Module):
-    """A layer plus a trainable product of low rank."""
+    """A layer without bias, plus a trainable product of low rank."""
 
     RANK = 8
 
     def __init__(self, base: nn.Linear) -> None:
         super().__init__()
-        self.base = base
-        self.down = nn.Linear(base.in_features, self.RANK, bias=False)
-        self.up = nn.Linear(self.RANK, base.out_features, bias=False)
+        self.weight = base.weight
+        self.lora_A = nn.Linear(base.in_features, self.RANK, bias=False)
+        self.lora_B = nn.Linear(self.RANK, base.out_features, bias=False)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.base(x) + self.up(self.down(x))
+        return nn.functional.linear(x, self.weight) + self.lora_B(self.lora_A(x))
 
 
 def mlp(_: Variant) -> nn.Module:

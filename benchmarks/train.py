@@ -69,7 +69,7 @@ def main() -> None:
             agrees &= not any(row[-1].startswith("NO") for row in table.rows)
             if options.write:
                 table.write()
-    except ChildProcessError as error:
+    except (ChildProcessError, BrokenPipeError) as error:
         sys.exit(str(error))
     finally:
         bench.stop()

@@ -82,6 +82,8 @@ class Training {
     executor.clearCache();
     executor.setThreads(static_cast<int>(settings.number("threads")));
     executor.setPrecision(settings.number("bf16") != 0 ? lz::Precision::BFloat16 : lz::Precision::Float32);
+    const auto budget = static_cast<size_t>(settings.number("budget"));
+    executor.setMemoryBudget(budget);
     lz::manualSeed(0);
     const workloads::Workload workload = workloadOf(settings);
     model_ = workload.model({});
@@ -93,7 +95,9 @@ class Training {
     lz::Shape shape = workload.input.shape;
     const bool takesTokens = workload.input.dtype == lz::DType::Int64;
     const std::vector<std::string> lengths = settings.list("lengths");
-    while (inputs_.size() < (lengths.empty() ? kInputSets : lengths.size())) {
+    // A budget counts the whole process.
+    const size_t sets = budget > 0 ? 2 : kInputSets;
+    while (inputs_.size() < (lengths.empty() ? sets : lengths.size())) {
       if (!lengths.empty()) shape.at(1) = std::stoll(lengths[inputs_.size()]);
       inputs_.push_back(
           (takesTokens ? lz::randomIntegers(shape, 0, workloads::kTokens) : lz::randomNormal(shape)).read());

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <lazulite/lazulite.hpp>
+#include <lazulite/lora.hpp>
 
 namespace workloads {
 
@@ -37,22 +38,6 @@ struct Classifier : lz::Module {
   lz::Child<> body;
   lz::Child<> head;
   int64_t position;
-};
-
-/// A layer plus a trainable product of low rank.
-struct Adapted : lz::Module {
-  static constexpr int64_t kRank = 8;
-
-  explicit Adapted(const lz::ModulePtr& layer)
-      : base(registerModel("base", layer)),
-        down(registerModel("down", lz::Linear(layer->variable("weight").size(1), kRank, false))),
-        up(registerModel("up", lz::Linear(kRank, layer->variable("weight").size(0), false))) {}
-
-  lz::VARPS onForward(const lz::VARPS& inputs) override { return {base(inputs[0]) + up(down(inputs[0]))}; }
-
-  lz::Child<> base;
-  lz::Child<> down;
-  lz::Child<> up;
 };
 
 inline lz::ModulePtr mlp(Variant /*variant*/) {
@@ -101,11 +86,7 @@ inline lz::ModulePtr smolLmWithAdapters(Variant variant) {
                                .heads = 9,
                                .keyValueHeads = 3};
   const lz::ModulePtr body = lz::llama(config);
-  body->freeze();
-  for (const auto& [path, module] : body->namedModules()) {
-    if (path.ends_with("q_proj") || path.ends_with("v_proj"))
-      body->replaceChild(path, std::make_shared<Adapted>(module));
-  }
+  lz::addLora(*body, {.targets = {"q_proj", "v_proj"}, .rank = 8, .alpha = 8});
   return std::make_shared<Classifier>(body, config.hiddenSize, -1, 2);
 }
 
