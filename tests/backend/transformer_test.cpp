@@ -190,6 +190,21 @@ TEST(Steps, AFrozenWeightThatBothPassesReadIsNotCopied) {
   EXPECT_EQ(allocationsWith(other), 0);
 }
 
+TEST(Steps, PaddedPositionsAreLeftOutOfTheBackwardProducts) {
+  for (const Ints& lengths : std::vector<Ints>{{90, 3, 0, 60, 75}, {0, 0, 90, 90, 1}, {0, 0, 0, 0, 0}}) {
+    SCOPED_TRACE(testing::PrintToString(lengths));
+    const Graph train = [&] {
+      const VARPS weights = {weight({5, 90, 70}), weight({130, 70}), weight({130}), weight({64, 130})};
+      const VARP real = unsqueeze(arange(90), {1}) < constant(lengths, {5, 1, 1});
+      const VARP y = linear(tanh(linear(weights[0], weights[1], weights[2]) * 0.1), weights[3]);
+      SGD(weights, {.lr = 0.1}).step(sum(where(real, y, 0)));
+      return weights;
+    };
+    expectClose(resultsOn({.threads = 1 + static_cast<int>(lengths[4] % 4)}, train),
+                resultsOn({.optimize = false}, train));
+  }
+}
+
 class EmulatedBFloat16 : public testing::Test {
  protected:
   void SetUp() override { setenv("LAZULITE_EMULATE_BF16", "1", 1); }
