@@ -1,11 +1,9 @@
 """torchvision and transformers models, and their exports by both of PyTorch's exporters.
 
 Exports take minutes, so they are kept in the folder that LAZULITE_EXPORTS names, if it is set.
-Run as a program, this makes them all.
 """
 
 import os
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -274,15 +272,10 @@ def export(name, exporter, form="default"):
     return path
 
 
-# torch.export cannot follow Faster R-CNN's filtering of boxes.
-DEFAULT = [(n, e) for n in CASES for e in ("script", "dynamo") if (n, e) != ("faster_rcnn", "dynamo")]
+# PyTorch's newer exporter fails on these two.
+SCRIPT_ONLY = ("faster_rcnn", "t5")
+DEFAULT = [(name, "script") for name in CASES] + [(n, "dynamo") for n in CASES if n not in SCRIPT_ONLY]
 KEPT = [(name, exporter) for name, exporter in DEFAULT if CASES[name].differentiable]
 FIXED = [(name, "script") for name in CASES if name not in ("faster_rcnn", "whisper_tiny")] + [
     (name, "dynamo") for name in ("bert", "llama", "vit", "swin", "shufflenet", "detr")
 ]
-
-if __name__ == "__main__":
-    for name in sys.argv[1:] or CASES:
-        for form, wanted in {"default": DEFAULT, "kept": KEPT, "fixed": FIXED}.items():
-            for exporter in [exporter for each, exporter in wanted if each == name]:
-                print(export(name, exporter, form), flush=True)
