@@ -45,6 +45,12 @@ ValueId fixReshape(GraphEditor& graph, const Instruction& instruction) {
   return graph.append(Op::Reshape, {instruction.inputs[0]}, {{"shape", shape}});
 }
 
+ValueId dropPassedCheck(GraphEditor& graph, const Instruction& instruction) {
+  const bool holds = instruction.op == Op::Require && instruction.inputs.size() == 2 &&
+                     graph.number(instruction.inputs[1]) == 1;
+  return holds ? instruction.inputs[0] : kNoValue;
+}
+
 ValueId fixAttributes(GraphEditor& graph, const Instruction& instruction) {
   const ValueIds& in = instruction.inputs;
   const auto first = in.end() - instruction.attributes.operandCount();
@@ -64,7 +70,8 @@ ValueId fixAttributes(GraphEditor& graph, const Instruction& instruction) {
 }  // namespace
 
 Program foldKnownSizes(Program program) {
-  constexpr std::array<GraphEditor::Rule, 4> kRules = {foldSizes, foldConstants, fixAttributes, fixReshape};
+  constexpr std::array<GraphEditor::Rule, 5> kRules = {dropPassedCheck, foldSizes, foldConstants,
+                                                       fixAttributes, fixReshape};
   return GraphEditor::rewrite(std::move(program), kRules);
 }
 

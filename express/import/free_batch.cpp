@@ -11,6 +11,7 @@
 #include "core/ops/slicing.hpp"
 #include "core/passes/passes.hpp"
 #include "core/shape_math.hpp"
+#include "core/supplied_attributes.hpp"
 #include "express/apply.hpp"
 #include "express/import/passes.hpp"
 #include "lazulite/ops/elementwise.hpp"
@@ -39,6 +40,15 @@ Ints oneFurther(Ints axes) {
 Ints withFirst(const Ints& first, Ints rest) {
   rest.insert(rest.begin(), first.begin(), first.end());
   return rest;
+}
+
+/// `x` as [batch, sample...]. `sizes` gives that shape, and is asked only if the sample has a free size.
+template <typename Source>
+VARP asStacked(const VARP& x, const Shape& sample, Source sizes) {
+  Ints known = withFirst({kFree}, sample);
+  if (isFixed(sample)) return reshape(x, known);
+  std::ranges::replace(known, kFree, kUnknown);
+  return apply(Op::Reshape, {x, sizes()}, {{"shape", FromOperand{1}}, {knownPartOf("shape"), known}});
 }
 
 const Ints kWholeAxis = {static_cast<int64_t>(EntryKind::Slice), 0, kPastLast, 1};
@@ -155,15 +165,15 @@ class Batcher {
   /// A value that all samples share is repeated.
   VARP stacked(ValueId id) {
     const Shape shape = sizes_.knownShapeOf(id);
-    VARP x = values_[id];
+    const VARP& x = values_[id];
     if (!batched_[id]) {
-      x = expandTo(x, concat({batchSize(), integers(Ints(shape.size(), 1))}));
-      return isFixed(shape) ? reshape(x, withFirst({-1}, shape)) : x;
+      const Ints ones(shape.size(), 1);
+      return apply(Op::Expand, {x, concat({batchSize(), integers(ones)})},
+                   {{"shape", FromOperand{1}}, {knownPartOf("shape"), withFirst({kUnknown}, ones)}});
     }
     if (shape.empty()) return x;
     if (shape[0] == 1) return unsqueeze(x, {1});
-    return isFixed(shape) ? reshape(x, withFirst({-1}, shape))
-                          : reshapeTo(x, concat({batchSize(), sampleShape(id)}));
+    return asStacked(x, shape, [&] { return concat({batchSize(), sampleShape(id)}); });
   }
 
   VARP unstacked(const VARP& x, ValueId id) {
@@ -261,7 +271,8 @@ class Batcher {
     if (shape.empty()) return reshape(x, {-1});
     shape[0] = -1;
     if (std::ranges::count(shape, -1) == 1) return reshape(x, shape);
-    if (step_->op == Op::Reshape) return flatten(reshapeTo(x, stackedShape()), 0, 1);
+    if (step_->op == Op::Reshape)
+      return flatten(asStacked(x, sizes_.knownShapeOf(result), [&] { return stackedShape(); }), 0, 1);
     if (step_->op != Op::Flatten) return alongAxes()[0];
     const auto axis = [&](const char* name) {
       return normalizeAxis(step_->attributes.integer(name), rankOf(in_[0]));
@@ -366,6 +377,8 @@ class Batcher {
       case Activation:
       case CheckIndex:
       case StopGradient:
+      case Require:
+      case BitCast:
         return unchanged();
       case Dropout:
         return applyTo({values_[in_[0]]}, rank > 0 ? attributes : attributes.with({"mask_rank", 1}));

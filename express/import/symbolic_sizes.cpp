@@ -71,8 +71,8 @@ Size SymbolicSizes::plus(const Size& a, const Size& b) {
 Size SymbolicSizes::product(const Sizes& sizes) {
   Size result;
   for (const Size& size : sizes) {
-    if (size.is(0)) return size;
-    result.unknowns.insert(result.unknowns.end(), size.unknowns.begin(), size.unknowns.end());
+    if (size.is(0)) return {0};
+    for (const int each : size.unknowns) result.unknowns.push_back(each);
     if (__builtin_mul_overflow(result.factor, size.factor, &result.factor) ||
         result.unknowns.size() > kMostUnknowns) {
       return unknown(false);
@@ -170,7 +170,11 @@ void SymbolicSizes::add(const Instruction& instruction) {
     const Sizes derived = resultShape(instruction, attributes);
     for (size_t i = 0; i < std::min(types.size(), instruction.outputs.size()); ++i) {
       const bool isAlike = i == 0 || instruction.op == Op::Split;
-      setShape(instruction.outputs[i], types[i].shape, isAlike ? derived : Sizes());
+      Shape known = program_.typeOf(instruction.outputs[i]).shape;
+      for (size_t axis = 0; axis < std::min(known.size(), types[i].shape.size()); ++axis) {
+        known[axis] = std::max(known[axis], types[i].shape[axis]);
+      }
+      setShape(instruction.outputs[i], known, isAlike ? derived : Sizes());
     }
     std::optional<Sizes>& contents = factsOf(instruction.outputs[0]).contents;
     if (!contents) return;
@@ -306,6 +310,8 @@ Sizes SymbolicSizes::resultShape(const Instruction& instruction, const Attribute
     case IndexPut:
     case CheckIndex:
     case StopGradient:
+    case Require:
+    case BitCast:
       return shape;
     default:
       if (infoOf(instruction.op).opClass != OpClass::Elementwise) return {};
