@@ -59,7 +59,9 @@ def test_every_gradient_matches_pytorch(name, exporter):
     loss = weighted_sum(model({key: value.numpy() for key, value in inputs.items()}), lz.array)
     # Some gradients, such as that of a key's bias, are zero but for rounding.
     floor = 1e-2 * np.median([np.abs(each).max() for each in expected.values()])
-    for key, actual in zip(ours, lz.read(lz.grad(loss, list(ours.values()))), strict=True):
+    gradients = lz.grad(loss, list(ours.values()))
+    lz.read(gradients)
+    for key, actual in zip(ours, as_list(tuple(gradients)), strict=True):
         wanted = expected[by_name[key]]
         np.testing.assert_allclose(actual, wanted, atol=2e-3 * max(np.abs(wanted).max(), floor), err_msg=key)
 
@@ -87,10 +89,10 @@ def test_layers_are_recognised(name, exporter):
 @pytest.mark.parametrize(("name", "exporter"), cases(KEPT))
 def test_a_default_export_trains_the_weights_and_nothing_else(name, exporter):
     model, reference = lz.load(export(name, exporter)), torch_model(name)
-    # A folded batch norm leaves its convolution one bias, and a folded table is a constant.
+    # A folded batch norm leaves its convolution one bias, a weight norm one weight, and a table a constant.
     norms = [layer for layer in reference.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
     folded = sum(norm.num_features for norm in norms)
-    tables = sum(w.numel() for key, w in reference.named_parameters() if "relative_position_bias" in key)
+    tables = sum(w.numel() for key, w in reference.named_parameters() if key.endswith(("bias_table", "original0")))
     tied = sum(w.numel() for key, w in reference.named_parameters() if key.endswith(("wte.weight", "shared.weight")))
     whole = sum(weight.numel() for weight in reference.parameters())
     assert whole - folded - tables <= sum(np.prod(w.shape) for w in model.parameters()) <= whole + tied
