@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/message.hpp"
+#include "core/supplied_attributes.hpp"
 #include "express/model.hpp"
 #include "express/tracing/size_formula.hpp"
 #include "lazulite/ops/elementwise.hpp"
@@ -230,13 +231,29 @@ class Generalization {
     return FromOperand{static_cast<int>(operands.size() - 1)};
   }
 
+  /// A list attribute, with `kUnknown` wherever the traces differ.
+  Ints fixedEntries(size_t index, const std::string& name) const {
+    Ints entries = first_.instructions[index].attributes.ints(name);
+    for (const Program* trace : traces_) {
+      const Ints& other = trace->instructions[index].attributes.ints(name);
+      for (size_t i = 0; i < entries.size(); ++i) {
+        if (entries[i] != other[i]) entries[i] = kUnknown;
+      }
+    }
+    return entries;
+  }
+
   void rebuild(size_t index) {
     const Instruction& instruction = first_.instructions[index];
     ValueIds operands;
     for (const ValueId id : instruction.inputs) operands.push_back(newIds_[id]);
     std::vector<Attribute> attributes;
     for (const Attribute& attribute : instruction.attributes.all()) {
+      const size_t given = operands.size();
       attributes.emplace_back(attribute.name, generalizeAttribute(index, attribute, operands));
+      if (operands.size() > given && std::holds_alternative<Ints>(attribute.value)) {
+        attributes.emplace_back(knownPartOf(attribute.name), fixedEntries(index, attribute.name));
+      }
     }
     ValueIds outputs;
     try {
