@@ -27,8 +27,14 @@ def mobilenet_v2(batch: int | None) -> Pair:
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "model.onnx")
-        options = {"dynamo": False, "training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
-        torch.onnx.export(torchvision.models.mobilenet_v2(num_classes=10), torch.zeros(1, 3, 224, 224), path, **options)
+        options = {
+            "dynamo": False,
+            "training": torch.onnx.TrainingMode.TRAINING,
+            "do_constant_folding": False,
+        }
+        torch.onnx.export(
+            torchvision.models.mobilenet_v2(num_classes=10), torch.zeros(1, 3, 224, 224), path, **options
+        )
         loaded = lz.load(path)
     images = RANDOM.normal(size=(batch or 16, 3, 224, 224)).astype(np.float32)
     return lz.models.mobilenet_v2(num_classes=10), loaded, [images]

@@ -390,6 +390,10 @@ class Batcher {
       case GroupNorm:
         requireShared(1);
         return unchanged();
+      case PackedMatMul:
+        requireShared(1);
+        return applyToStacked(operands([&](ValueId id) { return batched_[id] ? stacked(id) : values_[id]; }),
+                              attributes);
       case GridSample:
         return applyTo(operands([&](ValueId id) { return inBatch(id); }), attributes);
       case MatMul:

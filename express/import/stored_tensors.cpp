@@ -1,6 +1,7 @@
 #include "express/import/stored_tensors.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <cstring>
@@ -235,6 +236,11 @@ std::vector<bool> valuesFromData(const Program& program, size_t dataInputs) {
 bool isGeneratedName(const std::string& name) {
   if (name.find("::") != std::string::npos || name.find("_output_") != std::string::npos) return true;
   if (name.find_first_of("./") != std::string::npos) return false;
+  // PyTorch's newer exporter calls a folded value after its op, and numbers only the later ones.
+  constexpr std::array<std::string_view, 16> kOps = {
+      "add",     "cat",    "clone", "cos",     "div",       "expand",    "index", "mul",
+      "permute", "select", "sin",   "squeeze", "transpose", "unsqueeze", "view",  "where"};
+  if (std::ranges::count(kOps, name) > 0) return true;
   const size_t stem = name.find_last_not_of("0123456789");
   return stem == std::string::npos || name[0] == '_' || (name[stem] == '_' && stem + 1 < name.size());
 }

@@ -146,7 +146,9 @@ CASES = {
     "bert": language(lambda t: t.BertModel(t.BertConfig(**SMALL), add_pooling_layer=False)),
     "llama": language(lambda t: t.LlamaForCausalLM(t.LlamaConfig(num_key_value_heads=2, **SMALL)), "logits"),
     "vit": vision(lambda m: m.VisionTransformer(32, 8, 2, 4, 32, 48, num_classes=10), (32, 32)),
-    "gpt2": language(lambda t: t.GPT2LMHeadModel(t.GPT2Config(vocab_size=100, n_embd=32, n_layer=2, n_head=4)), "logits"),
+    "gpt2": language(
+        lambda t: t.GPT2LMHeadModel(t.GPT2Config(vocab_size=100, n_embd=32, n_layer=2, n_head=4)), "logits"
+    ),
     "roberta_eager": language(
         lambda t: t.RobertaForSequenceClassification(t.RobertaConfig(attn_implementation="eager", **SMALL)),
         "logits",
@@ -174,7 +176,9 @@ CASES = {
         "logits",
     ),
     "t5": transformer(
-        lambda t: t.T5ForConditionalGeneration(t.T5Config(vocab_size=100, d_model=32, d_kv=8, d_ff=48, num_layers=1)),
+        lambda t: t.T5ForConditionalGeneration(
+            t.T5Config(vocab_size=100, d_model=32, d_kv=8, d_ff=48, num_layers=1)
+        ),
         translation,
         ["logits"],
         (9, 14),

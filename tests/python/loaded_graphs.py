@@ -16,7 +16,9 @@ def as_list(outputs):
 def ops_of(model):
     """How often each op occurs in the model's graph."""
     outputs = model(*[lz.input(shape, dtype) for shape, dtype in model.input_types.values()])
-    return Counter(re.findall(r'label="(\w+)', lz.to_dot(outputs if isinstance(outputs, tuple) else [outputs])))
+    return Counter(
+        re.findall(r'label="(\w+)', lz.to_dot(outputs if isinstance(outputs, tuple) else [outputs]))
+    )
 
 
 def runtime_for(source):

@@ -24,7 +24,9 @@ class Block(nn.Module):
 class Net(nn.Module):
     def __init__(self, finish=lambda scores: scores):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.Conv2d(6, 6, 1), nn.BatchNorm2d(6))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.Conv2d(6, 6, 1), nn.BatchNorm2d(6)
+        )
         self.blocks = nn.Sequential(Block(), Block())
         self.drop, self.fc, self.finish = nn.Dropout(0.5), nn.Linear(6, 7), finish
 
@@ -34,7 +36,9 @@ class Net(nn.Module):
 
 
 def exported(net, path, batch=1, **options):
-    torch.onnx.export(net, (torch.randn(batch, 3, 5, 5),), path, input_names=["x"], **{"dynamo": False} | options)
+    torch.onnx.export(
+        net, (torch.randn(batch, 3, 5, 5),), path, input_names=["x"], **{"dynamo": False} | options
+    )
     return lz.load(path)
 
 
@@ -74,7 +78,9 @@ def test_equal_tensors_that_the_exporter_merged_train_apart(dynamo, net, x, tmp_
 def test_norms_and_dropout_follow_the_mode(net, x, tmp_path):
     model = with_norms(net, tmp_path / "net.onnx")
     net = Net().eval()
-    net.load_state_dict({key: torch.tensor(value.numpy()) for key, value in model.state_dict().items()}, False)
+    net.load_state_dict(
+        {key: torch.tensor(value.numpy()) for key, value in model.state_dict().items()}, False
+    )
     assert names(model.named_parameters()) == names(net.named_parameters())
     assert names(model.named_buffers()) == {f"stem.{i}.running_{s}" for i in (1, 3) for s in ("mean", "var")}
     assert_all_close(as_list(model(x)), [net(torch.tensor(x)).detach().numpy()])
@@ -138,7 +144,7 @@ def test_weights_that_nodes_hold_train_where_the_file_stores_none():
 def test_patterns_match_nodes_and_the_paths_that_they_suggest(net, tmp_path):
     lz.save(exported(net, tmp_path / "net.onnx"), tmp_path / "net.lz")
     for model in (lz.load(tmp_path / "net.onnx"), lz.load(tmp_path / "net.lz")):
-        ((name, weight),) = lz.find_parameters(model, "/blocks/blocks.1/fc/MatMul")
+        ((name, _),) = lz.find_parameters(model, "/blocks/blocks.1/fc/MatMul")
         assert name.startswith("onnx::MatMul") and "blocks.1.fc.weight" in lz.parameter_names(model)[name]
         model.freeze()
         model.unfreeze("blocks.1.*")
@@ -179,7 +185,9 @@ def test_a_convolution_can_be_the_head(x, tmp_path):
 
 
 def test_a_head_that_is_tied_leaves_the_other_use_alone():
-    model = lz.load(graph_of([("h", "MatMul", "x w"), ("y", "MatMul", "h w")], {"w": NOISE}).SerializeToString())
+    model = lz.load(
+        graph_of([("h", "MatMul", "x w"), ("y", "MatMul", "h w")], {"w": NOISE}).SerializeToString()
+    )
     shapes = {name: weight.shape for name, weight in lz.replace_head(model, 3).named_parameters()}
     assert shapes == {"w": (8, 8), "w_1": (8, 3)}
 

@@ -32,7 +32,9 @@ def weights(name, *shape):
     return f"float[{', '.join(map(str, shape))}] {name} = {{{', '.join(map(str, values))}}}"
 
 
-STORED = ", ".join([weights("w", 4, 4), weights("left", 3, 3), weights("token", 1, 1, 4), weights("rows", 3, 4)])
+STORED = ", ".join(
+    [weights("w", 4, 4), weights("left", 3, 3), weights("token", 1, 1, 4), weights("rows", 3, 4)]
+)
 FLAT = "m = Reshape(x, [3, 4]) "
 BACK = " y = Reshape(r, [1, -1])"
 GRAPHS = {
@@ -52,7 +54,7 @@ GRAPHS = {
     "split rows": FLAT + "a, b = Split(m, [1, 2]) r = Mul(a, b)" + BACK,
     "expand": "r = Expand(x, [2, 2, 3, 4])" + BACK,
     "tile": "r = Tile(x, [2, 1, 2])" + BACK,
-    "pad": FLAT + "r = Pad<mode=\"edge\">(m, [1, 0, 2, 1])" + BACK,
+    "pad": FLAT + 'r = Pad<mode="edge">(m, [1, 0, 2, 1])' + BACK,
     "squeeze": "s = Squeeze(x, [0]) u = Unsqueeze(s, [1]) r = Flatten<axis=2>(u)" + BACK,
     "fixed rows": FLAT + "r = Gather(m, [2, 0])" + BACK,
     "rows by data": FLAT + "i = ArgMax<axis=0, keepdims=0>(m) r = Gather(m, i)" + BACK,

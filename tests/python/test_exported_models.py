@@ -50,7 +50,9 @@ def test_every_gradient_matches_pytorch(name, exporter):
     theirs = dict(reference.named_parameters())
     loss = weighted_sum(reference(*inputs.values()), torch.from_numpy)
     gradients = torch.autograd.grad(loss, list(theirs.values()), allow_unused=True)
-    expected = {weight: g.numpy() for weight, g in zip(theirs.values(), gradients, strict=True) if g is not None}
+    expected = {
+        weight: g.numpy() for weight, g in zip(theirs.values(), gradients, strict=True) if g is not None
+    }
 
     # A tied weight has any one of its names.
     by_name, ours = dict(reference.named_parameters(remove_duplicate=False)), dict(model.named_parameters())
@@ -92,8 +94,12 @@ def test_a_default_export_trains_the_weights_and_nothing_else(name, exporter):
     # A folded batch norm leaves its convolution one bias, a weight norm one weight, and a table a constant.
     norms = [layer for layer in reference.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
     folded = sum(norm.num_features for norm in norms)
-    tables = sum(w.numel() for key, w in reference.named_parameters() if key.endswith(("bias_table", "original0")))
-    tied = sum(w.numel() for key, w in reference.named_parameters() if key.endswith(("wte.weight", "shared.weight")))
+    tables = sum(
+        w.numel() for key, w in reference.named_parameters() if key.endswith(("bias_table", "original0"))
+    )
+    tied = sum(
+        w.numel() for key, w in reference.named_parameters() if key.endswith(("wte.weight", "shared.weight"))
+    )
     whole = sum(weight.numel() for weight in reference.parameters())
     assert whole - folded - tables <= sum(np.prod(w.shape) for w in model.parameters()) <= whole + tied
 
@@ -119,7 +125,11 @@ def test_minilm_matches_onnx_runtime(rng):
     model, run = lz.load(path), runtime_for(path)
     for shape in [(1, 7), (3, 40)]:
         mask = (np.arange(shape[1]) < shape[1] - 9 * np.arange(shape[0])[:, None]).astype(np.int64)
-        inputs = {"input_ids": rng.integers(0, 30000, shape), "attention_mask": mask, "token_type_ids": 0 * mask}
+        inputs = {
+            "input_ids": rng.integers(0, 30000, shape),
+            "attention_mask": mask,
+            "token_type_ids": 0 * mask,
+        }
         assert_all_close(as_list(model(inputs)), run(inputs))
     ops = ops_of(model)
     assert (ops["attention"], ops["standardize"], ops["activation"]) == (6, 13, 6)

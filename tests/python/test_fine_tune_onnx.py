@@ -24,10 +24,14 @@ def test_the_tuned_file_is_accurate_in_onnx_runtime(tmp_path):
     import timm
 
     source, tuned = tmp_path / "resnet18.onnx", tmp_path / "tuned.onnx"
-    torch.onnx.export(timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), torch.zeros(1, 3, 64, 64), source)
+    torch.onnx.export(
+        timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), torch.zeros(1, 3, 64, 64), source
+    )
     data = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
     program = Path(os.environ["LAZULITE_BUILD"], "bin", "fine_tune_onnx")
-    printed = subprocess.run([program, source, data, tuned], stdout=subprocess.PIPE, text=True, check=True).stdout
+    printed = subprocess.run(
+        [program, source, data, tuned], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
     print(printed)
     accuracy = float(re.search(r"test accuracy: ([\d.]+)%", printed)[1])
     assert accuracy >= 90

@@ -19,7 +19,13 @@ def export(function, inputs, path, opset=14):
     axes = {name: {0: "batch"} for name in inputs}
     arguments = tuple(torch.from_numpy(value) for value in inputs.values())
     torch.onnx.export(
-        Wrapper(), arguments, path, dynamo=False, input_names=list(inputs), dynamic_axes=axes, opset_version=opset
+        Wrapper(),
+        arguments,
+        path,
+        dynamo=False,
+        input_names=list(inputs),
+        dynamic_axes=axes,
+        opset_version=opset,
     )
     return lz.load(path)
 
@@ -49,8 +55,14 @@ ONE_INPUT = {
     "gelu": (F.gelu, "activation"),
     "gelu halved first": (lambda x: x * 0.5 * (1 + torch.erf(x * 0.7071067811865476)), "activation"),
     "gelu by tanh": (lambda x: F.gelu(x, approximate="tanh"), "activation"),
-    "gelu by a power": (lambda x: 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3))), "activation"),
-    "gelu factored": (lambda x: 0.5 * x * (1 + torch.tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))), "activation"),
+    "gelu by a power": (
+        lambda x: 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3))),
+        "activation",
+    ),
+    "gelu factored": (
+        lambda x: 0.5 * x * (1 + torch.tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))),
+        "activation",
+    ),
     "silu": (F.silu, "activation"),
     "hard swish by a clip": (lambda x: x * F.relu6(x + 3) / 6, "activation"),
     "hard swish by its gate": (lambda x: F.hardsigmoid(x) * x, "activation"),
@@ -104,11 +116,17 @@ ATTENTION = {
     "lowest filled": (lambda q, k, v, seen: scores(q, k).masked_fill(~seen, LOWEST).softmax(-1) @ v, 1),
     "a billion filled": (lambda q, k, v, seen: torch.where(seen, scores(q, k), -1e9).softmax(-1) @ v, 1),
     "fused in the source": (lambda q, k, v, seen: F.scaled_dot_product_attention(q, k, v, seen), 1),
-    "trained bias": (lambda q, k, v, seen: (scores(q, k) + v[:1, :, :, 0:1].transpose(2, 3) * seen).softmax(-1) @ v, 1),
+    "trained bias": (
+        lambda q, k, v, seen: (scores(q, k) + v[:1, :, :, 0:1].transpose(2, 3) * seen).softmax(-1) @ v,
+        1,
+    ),
     "a small fill": (lambda q, k, v, seen: scores(q, k).masked_fill(~seen, -2).softmax(-1) @ v, 0),
     "another axis": (lambda q, k, v, seen: (scores(q, k) + seen).softmax(-2) @ v, 0),
     "scaled after the mask": (lambda q, k, v, seen: ((scores(q, k) + seen) * 3).softmax(-1) @ v, 0),
-    "a mask with more heads": (lambda q, k, v, seen: (scores(q[:, :1], k[:, :1]) + v[..., :1] * seen).softmax(-1) @ v, 0),
+    "a mask with more heads": (
+        lambda q, k, v, seen: (scores(q[:, :1], k[:, :1]) + v[..., :1] * seen).softmax(-1) @ v,
+        0,
+    ),
 }
 
 
