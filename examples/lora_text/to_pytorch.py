@@ -1,4 +1,4 @@
-"""Loads the adapter with PEFT, and compares its outputs with Lazulite's: to_pytorch.py MODEL_FOLDER ADAPTER"""
+"""Loads the adapter with PEFT and compares the outputs: to_pytorch.py MODEL_FOLDER ADAPTER"""
 
 import sys
 

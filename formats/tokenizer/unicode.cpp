@@ -190,6 +190,7 @@ Finder regexFinder(const std::string& pattern) {
     // ICU counts time in units of 10,000 steps.
     const auto timeLimit = static_cast<int32_t>(100 + text.size() / 100);
     UErrorCode status = U_ZERO_ERROR;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it gets the size
     const icu::LocalUTextPointer input(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
     const std::unique_ptr<icu::RegexMatcher> matcher(compiled->matcher(status));
     check(status);

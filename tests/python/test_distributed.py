@@ -1,4 +1,4 @@
-"""Several processes under mpirun train as one does on the joined batch. Run as a program, this is a process."""
+"""Processes under mpirun train as one does on the joined batch. Run as a program, this is one of them."""
 
 import importlib.util
 import os
@@ -106,10 +106,27 @@ lz.distributed.DataParallel(model, lz.optim.SGD(model.parameters(), lr=1))
 
 
 def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
-    run("cmake", "--install", os.environ["LAZULITE_BUILD"], "--prefix", tmp_path / "installed", "--component", "library")
+    run(
+        "cmake",
+        "--install",
+        os.environ["LAZULITE_BUILD"],
+        "--prefix",
+        tmp_path / "installed",
+        "--component",
+        "library",
+    )
     (tmp_path / "main.cpp").write_text(as_program(blocks("distributed.md", "cpp")))
     (tmp_path / "CMakeLists.txt").write_text(blocks("distributed.md", "cmake")[0])
-    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path}/installed")
+    run(
+        "cmake",
+        "-S",
+        tmp_path,
+        "-B",
+        tmp_path / "build",
+        "-G",
+        "Ninja",
+        f"-DCMAKE_PREFIX_PATH={tmp_path}/installed",
+    )
     run("cmake", "--build", tmp_path / "build")
     together = mpirun(tmp_path / "build/train")
     assert together.returncode == 0, together.stderr

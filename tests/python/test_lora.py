@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections import OrderedDict
 
 import numpy as np
 import onnxruntime
@@ -187,7 +188,9 @@ def test_a_weight_that_is_stored_by_input_in_a_graph_within_a_module(rng):
 def test_gpt2_with_a_new_head_and_a_base_that_is_narrowed_while_it_loads(tmp_path):
     config = transformers.GPT2Config(vocab_size=20, n_embd=16, n_layer=1, n_head=2, pad_token_id=0)
     transformers.GPT2LMHeadModel(config).to(torch.bfloat16).save_pretrained(tmp_path)
-    ours = lz.load_hugging_face(tmp_path, task="sequence_classification", labels=["no", "yes"], narrow="bfloat16")
+    ours = lz.load_hugging_face(
+        tmp_path, task="sequence_classification", labels=["no", "yes"], narrow="bfloat16"
+    )
     assert [name for name, value in ours.named_parameters() if value.ndim > 1] == ["score.weight"]
     lz.add_lora(ours, ["c_attn", "c_fc"], modules_to_save="score")
     optimizer = lz.optim.AdamW(ours.parameters(), lr=0.05)
@@ -195,7 +198,9 @@ def test_gpt2_with_a_new_head_and_a_base_that_is_narrowed_while_it_loads(tmp_pat
         optimizer.step(F.cross_entropy(ours(IDS), np.array([0, 1, 1])))
     lz.save_adapter(ours, tmp_path / "adapter")
     base = transformers.GPT2ForSequenceClassification.from_pretrained(tmp_path, dtype=torch.float32)
-    expected = peft.PeftModel.from_pretrained(base, tmp_path / "adapter")(torch.tensor(IDS)).logits.detach().numpy()
+    expected = (
+        peft.PeftModel.from_pretrained(base, tmp_path / "adapter")(torch.tensor(IDS)).logits.detach().numpy()
+    )
     assert_close(ours(IDS).numpy(), expected)
 
     for step in (lz.merge_lora, lz.remove_lora, lz.widen_weights):
@@ -212,6 +217,34 @@ def test_onnx_runtime_runs_adapters_on_a_narrow_base(model, format_, tmp_path):
     lz.save(model, tmp_path / "model.onnx", inputs=[IDS])
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert_close(session.run(None, {session.get_inputs()[0].name: IDS})[0], model(IDS).numpy())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_default_onnx_export_takes_and_gives_pefts_names(rng, tmp_path):
+    """The exporter transposes these weights, and renames them to the likes of "onnx::MatMul_7"."""
+    layers = {
+        "query": torch.nn.Linear(6, 8),
+        "tanh": torch.nn.Tanh(),
+        "out": torch.nn.Linear(8, 4, bias=False),
+    }
+    base = torch.nn.Sequential(OrderedDict(layers))
+    x = torch.tensor(rng.normal(size=(2, 3, 6)), dtype=torch.float32)
+    torch.onnx.export(base, (x,), tmp_path / "model.onnx", dynamo=False)
+    theirs = peft.get_peft_model(
+        copy.deepcopy(base), peft.LoraConfig(target_modules=["query", "out"], init_lora_weights=False)
+    )
+    theirs.save_pretrained(tmp_path / "theirs")
+
+    ours = lz.load(tmp_path / "model.onnx")
+    assert lz.add_lora(ours, "/query/MatMul") == ["query"]
+    lz.narrow_weights(ours, "float16")
+    lz.load_adapter(ours, tmp_path / "theirs")
+    expected = theirs(x).detach().numpy()
+    np.testing.assert_allclose(ours(x.numpy()).numpy(), expected, atol=1e-3)
+    lz.merge_lora(ours)
+    np.testing.assert_allclose(ours(x.numpy()).numpy(), expected, atol=1e-3)
+    lz.save_adapter(ours, tmp_path / "ours")
+    assert_close(peft.PeftModel.from_pretrained(base, tmp_path / "ours")(x).detach().numpy(), expected)
 
 
 def test_mistakes_are_explained_and_change_nothing(model, tmp_path):

@@ -1,5 +1,7 @@
 """The tokenizer gives the ids and the text that the `tokenizers` package does."""
 
+# ruff: noqa: RUF001 (the samples are in many scripts)
+
 import json
 import random
 
@@ -16,7 +18,8 @@ SENTENCES = [
     "ΟΔΥΣΣΕΥΣ ταξίδεψε στην Ιθάκη. İstanbul'da ılık bir gün. Съешь ещё этих мягких булок.",
     "今天天气很好，我们去公园吧。東京タワーは３３３メートルです。ｶﾀｶﾅ 안녕하세요, 세계!",
     "مرحباً بالعالم ١٢٣ שָׁלוֹם עוֹלָם नमस्ते दुनिया १२३ สวัสดีชาวโลก Tiếng Việt có dấu",
-    "👩‍👩‍👧 🇯🇵 👍🏽 ❤️ ﬁne ½ x² Ⅻ ǅ e\u0301\u0323 a\u0323\u0301 soft\u00adhyphen zero\u200bwidth \ufffd \x00\x7f",
+    "👩‍👩‍👧 🇯🇵 👍🏽 ❤️ ﬁne ½ x² Ⅻ ǅ",
+    "e\u0301\u0323 a\u0323\u0301 soft\u00adhyphen zero\u200bwidth \ufffd \x00\x7f",
     "def f(x):\n\treturn  x_1 ** 2   # two\r\n\r\n    \u00a0\u2003\u3000\x85\x0b\x1c end  ",
     "[CLS] a<s>b </s> <mask> x  <mask>y [MASK] New York new yorker <|im_end|><|endoftext|> <pad> ▁ ##ing",
     "",
@@ -47,7 +50,7 @@ def trained(model, alphabet=(), pieces=None, **stages):
     trainer = trainers.BpeTrainer if isinstance(model, models.BPE) else trainers.WordPieceTrainer
     options = {"special_tokens": SPECIAL, "initial_alphabet": list(alphabet), "show_progress": False}
     tokenizer.train_from_iterator(
-        SENTENCES[:4] + SENTENCES[6:], trainer(vocab_size=700, **options, **pieces or {})
+        SENTENCES[:4] + SENTENCES[7:], trainer(vocab_size=700, **options, **pieces or {})
     )
     tokenizer.add_special_tokens([AddedToken("<mask>", lstrip=True), AddedToken("[MASK]", rstrip=True)])
     tokenizer.add_tokens(
@@ -177,8 +180,8 @@ def test_special_tokens_can_be_read_as_text():
     theirs = byte_level()
     ours = twin(theirs)
     theirs.encode_special_tokens = True
-    ids = ours.encode(SENTENCES[7], split_special_tokens=True)
-    assert ids == theirs.encode(SENTENCES[7]).ids
+    ids = ours.encode(SENTENCES[8], split_special_tokens=True)
+    assert ids == theirs.encode(SENTENCES[8]).ids
     assert ours.token_to_id("</s>") not in ids
 
 

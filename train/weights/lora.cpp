@@ -147,6 +147,12 @@ void requireLoraSettings(int64_t rank, double alpha, double dropout) {
 }
 
 void attachAdapters(const WeightSites& sites, const std::function<Adapter(const WeightSite&)>& adapterOf) {
+  for (const WeightSite& site : sites) {
+    // A model that went through ONNX has the factors, but not the settings by which an adapter is known.
+    const LoraNames names(site.layerPrefix, site.use);
+    if (site.owner->findVariable(names.down) || site.owner->findVariable(names.up))
+      fail("\"", site.path(), "\" already has an adapter");
+  }
   editOwners(sites, [&](ModuleEdit& edit, const WeightSites& own) {
     AdaptersByUse adapters;
     for (const WeightSite& site : own) {
@@ -182,7 +188,6 @@ std::vector<LoraLayer> addLora(Module& model, const LoraOptions& options) {
     if (sites.empty()) fail("the model has no layer to adapt");
     std::set<std::string> paths;
     for (const WeightSite& site : sites) {
-      if (adapterAt(site)) fail("\"", site.path(), "\" already has an adapter");
       if (!paths.insert(site.path()).second)
         fail("two weights belong to a layer \"", site.path(), "\"; choose one by its own name");
     }
