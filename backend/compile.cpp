@@ -55,7 +55,9 @@ PlanPtr compile(Program program, const PlanOptions& options) {
     program = removeDeadCode(foldChannelScales(narrowToSlices(std::move(program))));
   }
   program = removeDeadCode(propagateLayouts(std::move(program)));
-  if (options.optimize) program = keepFrozenWeightsPlain(hoistStableValues(std::move(program), hoisted));
+  if (options.optimize) {
+    program = skipZeroGradients(keepFrozenWeightsPlain(hoistStableValues(std::move(program), hoisted)));
+  }
 
   std::vector<HoistedPlan> plans;
   for (Hoisted& value : hoisted) {
