@@ -60,7 +60,7 @@ VARP oneHotOf(const Node& n) {
   VARP labels = unsqueeze(cast(n.input(0), DType::Int64), {axis});
   if (n.opset() >= 11) labels = where(labels < 0, labels + depth, labels);
   const VARP isOn = equal(labels, withTrailingAxes(countTo(depth), labels.rank() - 1 - axis));
-  const VARP values = n.setting(2);
+  const VARP& values = n.setting(2);
   return where(isOn, select(values, 0, 1), select(values, 0, 0));
 }
 

@@ -33,7 +33,7 @@ VARP shapeRowOf(const VARP& x) {
 /// Counted from the front, and checked. Only an insertion may be at the very end.
 VARP positionIn(const Sequence& sequence, const Node& n, size_t index, bool inserts) {
   const VARP length = lengthOf(sequence);
-  const VARP last = inserts ? length : length - 1;
+  VARP last = inserts ? length : length - 1;
   if (inserts && !n.has(index)) return last;
   const VARP given = n.has(index) ? cast(asScalar(n.input(index)), DType::Int64) : scalar(-1);
   const VARP position = where(given < 0, given + length, given);
