@@ -33,14 +33,19 @@ def test_the_examples_build_with_find_package_and_run(tmp_path):
     (project / "training.cpp").write_text(
         as_program([f"{{{readme}}}", *later, *blocks("training.md", "cpp")])
     )
+    listed = 'return lz::convertedOps("onnx").contains("acme::SoftCap") ? 0 : 1;'
+    (project / "converter.cpp").write_text(as_program([*blocks("onnx-reader.md", "cpp"), listed]))
     (project / "CMakeLists.txt").write_text(
         blocks("getting-started-cpp.md", "cmake")[0]
         + "add_executable(training training.cpp)\ntarget_link_libraries(training PRIVATE lazulite::runtime)\n"
+        + "add_executable(converter converter.cpp)\n"
+        + "target_link_libraries(converter PRIVATE lazulite::lazulite)\n"
     )
     run("cmake", "-S", project, "-B", project / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", project / "build")
     assert run(project / "build" / "app", folder=project) == blocks("getting-started-cpp.md", "text")[0]
     assert blocks("training.md", "text")[0] in run(project / "build" / "training", folder=project)
+    run(project / "build" / "converter")
 
 
 def test_one_header_brings_in_all_the_others():
