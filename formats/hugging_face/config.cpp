@@ -368,6 +368,14 @@ std::vector<std::string> numberedLabels(int64_t count) {
   return labels;
 }
 
+std::vector<std::string> readClassNames(std::string_view text) {
+  try {
+    return Json::parse(text).get<std::vector<std::string>>();
+  } catch (const Json::exception&) {
+    return {};
+  }
+}
+
 ImagePreprocessing readPreprocessing(std::string_view text, int64_t channels) {
   constexpr const char* kFile = "preprocessor_config.json";
   Json json = parseObject(text, kFile);

@@ -21,6 +21,9 @@ std::string bodyPrefixOf(const Architecture& architecture);
 /// "LABEL_0", "LABEL_1" and so on.
 std::vector<std::string> numberedLabels(int64_t count);
 
+/// From the metadata entry "class_names". Empty unless it is a list of texts.
+std::vector<std::string> readClassNames(std::string_view text);
+
 /// From the text of preprocessor_config.json.
 ImagePreprocessing readPreprocessing(std::string_view text, int64_t channels);
 

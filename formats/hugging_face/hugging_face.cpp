@@ -17,6 +17,7 @@ namespace {
 
 using namespace hugging_face;
 namespace fs = std::filesystem;
+using Metadata = std::map<std::string, std::string>;
 
 constexpr size_t kUsualShardBytes = 5'000'000'000;
 /// Before a file's name, the metadata key under which a model carries that file's text.
@@ -62,7 +63,7 @@ std::optional<Shape> imageShapeOf(const Architecture& architecture) {
 
 /// The model's graph, with the inputs and outputs that transformers has.
 Model graphOf(const Architecture& architecture) {
-  std::map<std::string, std::string> metadata;
+  Metadata metadata;
   VARPS inputs;
   if (const std::optional<Shape> shape = imageShapeOf(architecture)) {
     inputs = {input(*shape, DType::Float32, "pixel_values")};
@@ -189,21 +190,42 @@ void fill(const VARP& slot, const Tensor& stored) {
   if (stored.dtype() != slot.dtype()) dropResidentPages(stored);
 }
 
-std::map<std::string, std::string> metadataOf(const fs::path& folder, const Config& config,
-                                              std::string_view configText) {
-  std::map<std::string, std::string> metadata;
+/// Adds the class names and the preprocessing that the folder's files, which `metadata` carries, give.
+/// A preprocessing that is there already stays.
+void describeClassifier(const Config& config, Metadata& metadata) {
+  if (!classifies(config.architecture.task)) return;
   const std::optional<Shape> image = imageShapeOf(config.architecture);
-  const std::optional<std::string> preprocessor = image ? readText(folder, kPreprocessorFile) : std::nullopt;
-  if (classifies(config.architecture.task)) {
-    metadata = classifierMetadata(
-        config.labels, preprocessor ? readPreprocessing(*preprocessor, (*image)[1]) : ImagePreprocessing());
-    if (!preprocessor) metadata.erase("image_preprocessing");
-  }
-  metadata[message(kCarried, kConfigFile)] = writeConfig(config, configText);
+  const auto file = metadata.find(message(kCarried, kPreprocessorFile));
+  const bool hasSteps = image && file != metadata.end();
+  Metadata entries = classifierMetadata(
+      config.labels, hasSteps ? readPreprocessing(file->second, (*image)[1]) : ImagePreprocessing());
+  metadata["class_names"] = entries["class_names"];
+  if (hasSteps) metadata.merge(entries);
+}
+
+Metadata metadataOf(const fs::path& folder, const Config& config, std::string_view configText,
+                    Metadata stored) {
+  stored.erase("format");
+  stored[message(kCarried, kConfigFile)] = writeConfig(config, configText);
   for (const std::string_view name : kCompanionFiles) {
     if (std::optional<std::string> text = readText(folder, name))
-      metadata[message(kCarried, name)] = *std::move(text);
+      stored[message(kCarried, name)] = *std::move(text);
   }
+  describeClassifier(config, stored);
+  return stored;
+}
+
+/// What goes with the weights: the entries that the folder's other files do not give back.
+Metadata metadataToStore(Metadata metadata, const Config& config) {
+  Metadata given = metadata;
+  std::erase_if(given, [](const auto& entry) { return !entry.first.starts_with(kCarried); });
+  describeClassifier(config, given);
+  std::erase_if(metadata, [&](const auto& entry) {
+    const auto& [key, value] = entry;
+    return key.starts_with("lazulite.") ||
+           (given.contains(key) && (given[key] == value || key == "class_names"));
+  });
+  metadata["format"] = "pt";
   return metadata;
 }
 
@@ -222,9 +244,7 @@ std::shared_ptr<PipelineModule> loadFolder(const fs::path& folder, const Hugging
   choosePooler(architecture, weights.tensors);
 
   Model model = graphOf(architecture);
-  model.metadata.merge(metadataOf(folder, config, *configText));
-  weights.metadata.erase("format");
-  model.metadata.merge(weights.metadata);
+  model.metadata.merge(metadataOf(folder, config, *configText, weights.metadata));
   TensorMap matched =
       matchWeights(model.slots, {weights.tensors, architecture}, options.task || !options.labels.empty());
   // The vectors of a new head have their first values already.
@@ -239,7 +259,8 @@ std::shared_ptr<PipelineModule> loadFolder(const fs::path& folder, const Hugging
 }
 
 /// What the module was built or loaded from, with the labels that its head has now.
-Config configOf(const Module& module, const TensorMap& state, std::string_view carried) {
+Config configOf(const Module& module, const TensorMap& state, std::string_view carried,
+                std::string_view classNames) {
   const auto* described = dynamic_cast<const Described*>(&module);
   if (described == nullptr && carried.empty()) {
     fail(
@@ -255,7 +276,7 @@ Config configOf(const Module& module, const TensorMap& state, std::string_view c
     if (const auto head = state.find(name); head != state.end() && head->second.shape().size() == 2)
       architecture.labels = head->second.shape()[0];
   }
-  if (std::vector<std::string> names = classNamesOf(module); std::ssize(names) == architecture.labels)
+  if (std::vector<std::string> names = readClassNames(classNames); std::ssize(names) == architecture.labels)
     config.labels = std::move(names);
   if (std::ssize(config.labels) != architecture.labels) config.labels = numberedLabels(architecture.labels);
   return config;
@@ -298,17 +319,16 @@ void saveFolder(Module& module, const SaveOptions& options, const fs::path& fold
         "or output names. ",
         "End the path with .lz or .onnx");
   }
-  std::map<std::string, std::string> metadata = options.metadata;
+  Metadata metadata = options.metadata;
   metadata.merge(module.info().metadata);
-  const std::string original = metadata[message(kCarried, kConfigFile)];
+  const auto entry = [&](const std::string& key) {
+    return metadata.contains(key) ? metadata[key] : std::string();
+  };
+  const std::string original = entry(message(kCarried, kConfigFile));
   const TensorMap state = module.stateDict();
-  const Config config = configOf(module, state, original);
+  const Config config = configOf(module, state, original, entry("class_names"));
   const std::string configText = writeConfig(config, original);
-  Weights weights{weightsToStore(state, config.architecture), metadata};
-  std::erase_if(weights.metadata, [](const auto& entry) {
-    return entry.first.starts_with(kCarried) || entry.first.starts_with("lazulite.");
-  });
-  weights.metadata["format"] = "pt";
+  const Weights weights{weightsToStore(state, config.architecture), metadataToStore(metadata, config)};
 
   std::error_code error;
   fs::create_directories(folder, error);

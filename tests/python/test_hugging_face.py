@@ -219,8 +219,11 @@ def test_a_new_head_trains_and_transformers_loads_it(tmp_path):
 def test_a_replaced_head_is_saved_with_its_size(tmp_path):
     saved(tmp_path / "in", "ResNetForImageClassification", {**RESNET, "num_labels": 7})
     ours = lz.replace_head(lz.load(tmp_path / "in"), 3)
-    lz.save(ours, tmp_path / "out")
-    assert_agree(ours, read_back(transformers.AutoModelForImageClassification, tmp_path / "out"))
+    lz.save(ours, tmp_path / "out", metadata={"class_names": '["x", "y", "z"]', "author": "me"})
+    theirs = read_back(transformers.AutoModelForImageClassification, tmp_path / "out")
+    assert_agree(ours, theirs)
+    assert theirs.config.id2label == {0: "x", 1: "y", 2: "z"}
+    assert lz.load(tmp_path / "out").metadata["author"] == "me"
 
 
 def test_a_model_built_in_code_is_saved_as_a_folder(tmp_path):

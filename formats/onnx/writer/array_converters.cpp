@@ -308,17 +308,25 @@ Wires convertUnique(const Step& n) {
 
 /// ONNX suppresses within each class of each image, and gives rows of (image, class, box).
 Wires convertSuppression(const Step& n) {
-  Wires inputs = n.lower([&](const VARPS& in) {
+  const Wires inputs = n.lower([&](const VARPS& in) {
     return VARPS{unsqueeze(cast(in[0], DType::Float32), {0}), unsqueeze(cast(in[1], DType::Float32), {0, 1}),
-                 minimum(n.variableOf("limit", in), sizeOf(in[1], 0))};
+                 minimum(n.variableOf("limit", in), sizeOf(in[1], 0)),
+                 cast(n.variableOf("threshold", in), DType::Float32)};
   });
-  inputs.push_back(n.builder.scalar(n.attributes.real("threshold"), DType::Float32));
   return {n.add("Gather", {n.add("NonMaxSuppression", inputs), n.builder.scalar(2)}, {{"axis", 1}})};
 }
 
 Wires convertLookup(const Step& n) {
   return {
       n.add(n.op == Op::Take ? "Gather" : "GatherElements", {n.input(0), n.input(1)}, {{"axis", n.axis()}})};
+}
+
+Wires convertBitCast(const Step& n) {
+  const DType from = n.type(0).dtype;
+  const DType to = n.results[0].dtype;
+  if (!isFloating(from) && !isFloating(to)) return {n.builder.cast(n.input(0), from, to)};
+  n.builder.needOpset(26);
+  return {n.add("BitCast", {n.input(0)}, {{"to", to}})};
 }
 
 Wires convertIota(const Step& n) {
@@ -340,6 +348,8 @@ Converters arrayConverters() {
   using enum Dtypes;
   return {
       {Op::StopGradient, passOn},
+      {Op::Require, passOn},
+      {Op::BitCast, convertBitCast},
       {Op::ShapeOf, [](const Step& n) -> Wires { return {n.add("Shape", {n.input(0)})}; }},
       {Op::Reshape, convertReshape},
       {Op::Flatten, convertFlatten},

@@ -40,8 +40,17 @@ bool dependsOnSign(Op op) {
          op == Op::Less || op == Op::LessEqual;
 }
 
+/// ONNX Runtime 1.26 gets Max, Min and Sign wrong for int64 values from 2^31 to 2^32.
+VARP byComparison(Op op, const VARPS& in) {
+  if (op == Op::Sign) return cast(in[0] > 0, DType::Int64) - cast(in[0] < 0, DType::Int64);
+  return where(op == Op::Maximum ? in[1] < in[0] : in[0] < in[1], in[0], in[1]);
+}
+
 Wires sameNode(const Step& n) {
   if (const Wire fused = withWeightAndBias(n)) return {fused};
+  if (n.type(0).dtype == DType::Int64 && (n.op == Op::Maximum || n.op == Op::Minimum || n.op == Op::Sign)) {
+    return {n.compute([&](const VARPS& in) { return byComparison(n.op, in); })};
+  }
   Wires inputs;
   for (const Carried& operand : n.operands) inputs.push_back(operand.wire);
   for (const auto& [op, type] : kSameNodes) {
@@ -73,7 +82,9 @@ VARP logarithmOfOnePlus(const VARP& x) {
 }
 
 /// Whether a quotient that was cut toward zero and left `rest` lies above the true one.
-VARP wasRoundedUp(const VARP& rest, const VARP& divisor) { return logicalAnd(notEqual(rest, 0), logicalXor(rest < 0, divisor < 0)); }
+VARP wasRoundedUp(const VARP& rest, const VARP& divisor) {
+  return logicalAnd(notEqual(rest, 0), logicalXor(rest < 0, divisor < 0));
+}
 
 VARP floorQuotient(const VARP& a, const VARP& b) {
   if (isUnsigned(a.dtype())) return truncDivide(a, b);

@@ -10,6 +10,7 @@
 #include "express/apply.hpp"
 #include "express/op_rules.hpp"
 #include "express/recording.hpp"
+#include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/movement.hpp"
 #include "lazulite/ops/reshape.hpp"
 
@@ -83,13 +84,28 @@ Wires convertStep(const Step& step) {
   return wires;
 }
 
-Tensor tensorOf(const Known& known) {
-  return Tensor::from(known.elements.value_or(Ints()), known.type.shape).to(known.type.dtype);
+/// Sizes that are known, and small constants that are only rearranged, are written as constants: runtimes and
+/// shape inference want them so. Empty for any other result.
+Tensor constantResultOf(const Step& step, const Known& result) {
+  const Type& type = result.type;
+  if (result.isComplete()) return Tensor::from(result.elements.value_or(Ints()), type.shape).to(type.dtype);
+  const bool keepsOrder =
+      infoOf(step.op).opClass == OpClass::View || (step.op == Op::Concat && type.rank() == 1);
+  if (!keepsOrder || !isFixed(type.shape) || type.bytes() > kLargestSharedConstant) return {};
+  Tensor joined(type);
+  auto* next = static_cast<std::byte*>(joined.mutableData());
+  for (size_t i = 0; i < step.inputCount(); ++i) {
+    const Tensor& part = step.operands[i].contents;
+    if (!part) return {};
+    next = std::copy_n(static_cast<const std::byte*>(part.data()), part.bytes(), next);
+  }
+  return joined;
 }
 
-Tensor tensorOf(const AttributeValue& integers) {
-  if (const auto* list = std::get_if<Ints>(&integers)) return Tensor::from(*list, {std::ssize(*list)});
-  return Tensor::scalar(std::get<int64_t>(integers), DType::Int64);
+Tensor tensorOf(const AttributeValue& numbers) {
+  if (const auto* list = std::get_if<Ints>(&numbers)) return Tensor::from(*list, {std::ssize(*list)});
+  if (const auto* real = std::get_if<double>(&numbers)) return Tensor::scalar(*real, DType::Float64);
+  return Tensor::scalar(std::get<int64_t>(numbers), DType::Int64);
 }
 
 Wires wiresOf(const Values& values) {
@@ -125,7 +141,7 @@ Carried GraphBuilder::constant(const Tensor& contents) {
           : scope_.constants[toString(contents.type())
                                  .append(static_cast<const char*>(contents.data()), contents.bytes())];
   if (!wire) wire = add("Constant", {}, {{"value", contents}});
-  return {knownOf(contents), wire};
+  return {knownOf(contents), wire, contents};
 }
 
 Wire GraphBuilder::scalar(Scalar value, DType dtype) { return constant(Tensor::scalar(value, dtype)).wire; }
@@ -161,11 +177,11 @@ Values GraphBuilder::convert(const Program& program, const Values& inputs) {
       step.uses.push_back(uses[instruction.outputs[i]]);
     }
 
-    const bool isConstant = results.size() == 1 && results[0].isComplete();
-    const Wires wires = isConstant ? Wires{constant(tensorOf(results[0])).wire} : convertStep(step);
+    const Tensor fixed = results.size() == 1 ? constantResultOf(step, results[0]) : Tensor();
+    const Wires wires = fixed ? Wires{constant(fixed).wire} : convertStep(step);
     for (size_t i = 0; i < wires.size(); ++i) {
       const ValueId id = instruction.outputs[i];
-      values[id] = {results[i], wires[i]};
+      values[id] = {results[i], wires[i], fixed};
       if (i == 0 && uses[id] == 1) feeders[id] = &step;
       if (wires[i] && valueNames_[wires[i].id].empty()) valueNames_[wires[i].id] = program.values[id].name;
     }
@@ -218,8 +234,7 @@ Wire Step::wireOf(std::string_view name) const {
 VARP Step::variableOf(std::string_view name, const VARPS& standIns) const {
   if (isKnown(name)) return literal(tensorOf(*attributes.find(name)));
   const VARP& supplied = standIns[std::get<FromOperand>(*recorded.find(name)).index];
-  return supplied.dtype() == DType::Int64 ? supplied
-                                          : lz::apply(Op::Cast, {supplied}, {{"dtype", DType::Int64}});
+  return isFloating(supplied.dtype()) ? supplied : lz::cast(supplied, DType::Int64);
 }
 
 Wire Step::add(std::string_view type, Wires inputs, Settings settings) const {

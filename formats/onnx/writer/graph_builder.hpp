@@ -13,6 +13,8 @@ namespace lz::onnx_writer {
 /// A value of a program, and the wire that carries it.
 struct Carried : Known {
   Wire wire = {};
+  /// Set for a constant.
+  Tensor contents = {};
 };
 using Values = std::vector<Carried>;
 
@@ -86,8 +88,9 @@ struct Step {
   int axis() const;
 
   bool isKnown(std::string_view name) const { return !hasUnknown(*attributes.find(name)); }
-  /// An integer attribute as an int64 scalar or vector, for a node and for `lower`.
+  /// An integer attribute as an int64 scalar or vector.
   Wire wireOf(std::string_view name) const;
+  /// The same for `lower`, where it may also be a real number.
   VARP variableOf(std::string_view name, const VARPS& standIns) const;
 
   Wire add(std::string_view type, Wires inputs, Settings settings = {}) const;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/ops/slicing.hpp"
+#include "core/supplied_attributes.hpp"
 
 namespace lz::onnx_writer {
 namespace {
@@ -99,7 +100,13 @@ Attributes withKnownOperands(const Attributes& attributes, std::span<const Known
     const auto* source = std::get_if<FromOperand>(&attribute.value);
     if (source == nullptr) continue;
     const Known& operand = operands[source->index];
-    const Ints elements = elementsOf(operand);
+    Ints elements = elementsOf(operand);
+    if (const std::string hint = knownPartOf(attribute.name); attributes.has(hint)) {
+      const Ints& known = attributes.ints(hint);
+      for (size_t i = 0; known.size() == elements.size() && i < known.size(); ++i) {
+        if (elements[i] == kUnknown) elements[i] = known[i];
+      }
+    }
     attribute.value = operand.type.rank() == 0 ? AttributeValue(elements[0]) : AttributeValue(elements);
   }
   return Attributes(std::move(list));

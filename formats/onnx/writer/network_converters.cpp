@@ -317,6 +317,14 @@ VARP nearestCentres(const Step& n, const VARPS& in) {
   return take(in[0], truncDivide((countTo(count) * 2 + 1) * sizeOf(in[0], n.axis()), count * 2), n.axis());
 }
 
+/// In float32. One that is not exact there is rounded up, so that 10 times 0.7 stays 7.
+VARP scaleOf(const Step& n, const VARPS& in) {
+  if (!n.isKnown("scale")) return cast(n.variableOf("scale", in), DType::Float32);
+  const double exact = n.attributes.real("scale");
+  const auto scale = static_cast<float>(exact);
+  return scalar(scale < exact ? std::nextafter(scale, std::numeric_limits<float>::max()) : scale);
+}
+
 /// We resize one axis at a time, and ONNX all in one node.
 Wires convertResize(const Step& n) {
   const auto is = [&](std::string_view name, auto choice) {
@@ -333,30 +341,19 @@ Wires convertResize(const Step& n) {
        step = step->feeder(0, Op::Resize)) {
     first = byAxis[step->axis()] = step;
   }
-  Wires inputs = {first->input(0), {}};
-  if (n.attributes.has("scale")) {
-    std::vector<float> scales(rank, 1);
-    for (int axis = 0; axis < rank; ++axis) {
-      if (byAxis[axis] == nullptr) continue;
-      // Rounded up, so that 10 times 0.7 stays 7.
-      const double scale = byAxis[axis]->attributes.real("scale");
-      scales[axis] = static_cast<float>(scale);
-      if (scales[axis] < scale)
-        scales[axis] = std::nextafter(scales[axis], std::numeric_limits<float>::max());
-    }
-    inputs.push_back(n.builder.constant(Tensor::from(scales, {rank})).wire);
-  } else {
-    Values sizes;
-    for (int axis = 0; axis < rank; ++axis) {
-      const Step& step = byAxis[axis] ? *byAxis[axis] : *first;
-      sizes.push_back(n.builder.lower(step.operands, [&](const VARPS& in) {
-        return VARPS{byAxis[axis] ? reshape(step.variableOf("size", in), {1}) : sizeOf(in[0], axis)};
-      })[0]);
-    }
-    inputs.insert(
-        inputs.end(),
-        {Wire(), n.builder.lower(sizes, [](const VARPS& in) { return VARPS{concat(in)}; })[0].wire});
+  const bool byScale = n.attributes.has("scale");
+  if (byScale && n.attributes.has("size")) return n.refuse("that keeps the aspect ratio");
+  Values amounts;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Step& step = byAxis[axis] ? *byAxis[axis] : *first;
+    amounts.push_back(n.builder.lower(step.operands, [&](const VARPS& in) {
+      if (byAxis[axis] == nullptr)
+        return VARPS{byScale ? constant(std::vector{1.0F}, {1}) : sizeOf(in[0], axis)};
+      return VARPS{reshape(byScale ? scaleOf(step, in) : step.variableOf("size", in), {1})};
+    })[0]);
   }
+  const Wire all = n.builder.lower(amounts, [](const VARPS& in) { return VARPS{concat(in)}; })[0].wire;
+  const Wires inputs = {first->input(0), {}, byScale ? all : Wire(), byScale ? Wire() : all};
 
   constexpr const char* kModes[] = {"nearest", "linear", "cubic"};
   constexpr const char* kCoordinates[] = {"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric",

@@ -43,6 +43,8 @@ struct GraphNode {
   Wires inputs;
   Wires outputs;
   Settings settings;
+  /// Left empty, it is that of the first output.
+  std::string name = {};
 };
 
 /// An input or an output.

@@ -75,8 +75,11 @@ class DocumentBuilder {
       fail("ONNX cannot express ", refused, ". Save as .lz, or cut the model before that");
 
     Graph& graph = document_.graph = std::move(builder_.graph());
+    std::map<int, std::string> userNames;
     for (size_t i = 0; i < graph.initializers.size(); ++i) {
-      name(graph.initializers[i].wire, model_.slots[model_.eval.slots[i]].name);
+      const ModelSlot& slot = model_.slots[model_.eval.slots[i]];
+      name(graph.initializers[i].wire, slot.name);
+      if (!slot.nodeNames.empty()) userNames[graph.initializers[i].wire.id] = slot.nodeNames[0];
     }
     const std::vector<std::string>& valueNames = builder_.valueNames();
     std::vector<bool> needed(valueNames.size());
@@ -85,6 +88,7 @@ class DocumentBuilder {
       if (needed[id] && !valueNames[id].empty()) name({id}, valueNames[id]);
     }
     for (int id = 0; id < std::ssize(valueNames); ++id) name({id}, message("_", id));
+    nameNodes(std::move(userNames));
     return std::move(document_);
   }
 
@@ -100,6 +104,21 @@ class DocumentBuilder {
     if (!given.empty()) return;
     given = wanted;
     for (int suffix = 1; !taken_.insert(given).second; ++suffix) given = message(wanted, "_", suffix);
+  }
+
+  /// Patterns may find a loaded model's weight by the node that uses it, so that node keeps its name.
+  void nameNodes(std::map<int, std::string> userNames) {
+    for (GraphNode& node : document_.graph.nodes) {
+      for (const Wire input : node.inputs) {
+        const auto found = userNames.find(input.id);
+        if (found == userNames.end() || !node.name.empty()) continue;
+        if (node.type == "Transpose") {
+          userNames[node.outputs[0].id] = found->second;
+        } else if (taken_.insert(found->second).second) {
+          node.name = found->second;
+        }
+      }
+    }
   }
 
   void addOutput(Carried output, const std::string& wanted, int firstComputed) {

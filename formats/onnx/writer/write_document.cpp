@@ -49,7 +49,7 @@ class Encoder {
  public:
   explicit Encoder(const Document& document) : names_(document.wireNames) {
     // The version that came with the opset.
-    model.set_ir_version(document.opset > 20 ? 10 : document.opset > 18 ? 9 : 8);
+    model.set_ir_version(document.opset > 22 ? 13 : document.opset > 20 ? 10 : document.opset > 18 ? 9 : 8);
     model.set_producer_name("lazulite");
     model.add_opset_import()->set_version(document.opset);
     for (const auto& [key, value] : document.metadata) setEntry(*model.add_metadata_props(), key, value);
@@ -123,7 +123,7 @@ class Encoder {
     for (const GraphNode& node : graph.nodes) {
       onnx::NodeProto& encoded = *proto.add_node();
       encoded.set_op_type(node.type);
-      encoded.set_name(names_[node.outputs[0].id]);
+      encoded.set_name(node.name.empty() ? names_[node.outputs[0].id] : node.name);
       for (const Wire wire : node.inputs) encoded.add_input(wire ? names_[wire.id] : "");
       for (const Wire wire : node.outputs) encoded.add_output(names_[wire.id]);
       for (const Setting& setting : node.settings) encode(setting, *encoded.add_attribute());
