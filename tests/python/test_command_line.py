@@ -127,7 +127,13 @@ def test_text_gets_the_labels_that_transformers_gives():
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "good", "bad", "film"]
     tokenizer = tokenizers.BertWordPieceTokenizer({word: index for index, word in enumerate(words)})
     config = transformers.DistilBertConfig(
-        vocab_size=7, dim=8, n_layers=1, n_heads=2, hidden_dim=8, id2label={0: "no", 1: "yes"}, initializer_range=0.5
+        vocab_size=7,
+        dim=8,
+        n_layers=1,
+        n_heads=2,
+        hidden_dim=8,
+        id2label={0: "no", 1: "yes"},
+        initializer_range=0.5,
     )
     model = transformers.DistilBertForSequenceClassification(config).eval()
     model.save_pretrained("folder")

@@ -1,4 +1,4 @@
-"""Hugging Face folders load with transformers' outputs and gradients, and transformers loads what is saved."""
+"""Hugging Face folders give the outputs and gradients of transformers, which loads what is saved."""
 
 import json
 import re

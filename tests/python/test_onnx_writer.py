@@ -192,6 +192,14 @@ def test_the_file_trains_as_the_module_does(tmp_path):
         np.testing.assert_allclose(loaded.state_dict()[name], value, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.parametrize("kind", ["int8", "int4", "bf16"])
+def test_narrow_weights_stay_narrow(kind, tmp_path):
+    net = lz.nn.Sequential(lz.nn.Embedding(9, 64), lz.nn.Linear(64, 64))
+    lz.narrow_weights(net, kind)
+    check(net, [lz.input((-1,), "int64")], tmp_path, [np.array([8, 0, 3])])
+    assert (tmp_path / "model.onnx").stat().st_size < 64 * 64 * 3
+
+
 def test_tied_weights_stay_one_and_equal_ones_two(tmp_path):
     net = lz.nn.Sequential(*(lz.nn.Linear(3, 3, bias=False) for _ in range(3)))
     net[1].weight = net[0].weight

@@ -149,9 +149,9 @@ Recipe recipeFor(const ResNetConfig& config, const Architecture& wanted) {
 }
 
 template <typename Config>
-Recipe decoderRecipe(const Config& config, const Architecture& wanted, Named<ModulePtr> body,
+Recipe decoderRecipe(const Config& config, const Architecture& wanted, const Named<ModulePtr>& body,
                      std::string_view embedding, const char* tokenClassifier) {
-  Recipe recipe{.body = std::move(body), .padToken = config.padToken};
+  Recipe recipe{.body = body, .padToken = config.padToken};
   if (wanted.task == Task::CausalLm) {
     recipe.head = {named("lm_head", vocabularyLayer(config, false))};
     if (config.tieEmbeddings)

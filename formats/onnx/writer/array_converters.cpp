@@ -271,11 +271,17 @@ Wires convertScatter(const Step& n) {
                 {{"axis", n.axis()}, {"reduction", kReductions[n.attributes.integer("reduction")]}})};
 }
 
+/// The input, with uint64, which runtimes do not sort, as int64 in the same order.
+Wire sortKeys(const Step& n) {
+  if (n.type(0).dtype != DType::UInt64) return n.input(0);
+  return n.compute([](const VARPS& in) { return bitwiseXor(cast(in[0], DType::Int64), INT64_MIN); });
+}
+
 Wires convertArgSort(const Step& n) {
   const Wire k = n.compute([&](const VARPS& in) {
     return n.attributes.has("k") ? reshape(n.variableOf("k", in), {1}) : sizeOf(in[0], n.axis());
   });
-  return {n.builder.addWithOutputs("TopK", {n.input(0), k}, 2,
+  return {n.builder.addWithOutputs("TopK", {sortKeys(n), k}, 2,
                                    {{"axis", n.axis()}, {"largest", n.attributes.flag("descending")}})[1]};
 }
 
@@ -338,7 +344,7 @@ Wires convertTriangle(const Step& n) {
 }
 
 Wires convertArgMax(const Step& n) {
-  return {n.add(n.attributes.flag("smallest") ? "ArgMin" : "ArgMax", {n.input(0)},
+  return {n.add(n.attributes.flag("smallest") ? "ArgMin" : "ArgMax", {sortKeys(n)},
                 {{"axis", n.axis()}, {"keepdims", n.attributes.flag("keep_dims")}})};
 }
 

@@ -51,6 +51,10 @@ Wires sameNode(const Step& n) {
   if (n.type(0).dtype == DType::Int64 && (n.op == Op::Maximum || n.op == Op::Minimum || n.op == Op::Sign)) {
     return {n.compute([&](const VARPS& in) { return byComparison(n.op, in); })};
   }
+  // ONNX Runtime has no float64 Cos, which the tables of a Fourier transform need.
+  if (n.op == Op::Cos && n.type(0).dtype == DType::Float64) {
+    return {n.compute([](const VARPS& in) { return sin(in[0] + std::numbers::pi / 2); })};
+  }
   Wires inputs;
   for (const Carried& operand : n.operands) inputs.push_back(operand.wire);
   for (const auto& [op, type] : kSameNodes) {

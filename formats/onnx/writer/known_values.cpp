@@ -56,7 +56,7 @@ std::optional<Ints> elementsOfResult(Op op, const Attributes& attributes, std::s
   }
   const auto isShort = [](const Known& each) { return isFollowed(each.type); };
   if (in.empty() || !std::all_of(in.begin(), in.end(), isShort)) return {};
-  const Ints first = elementsOf(in[0]);
+  Ints first = elementsOf(in[0]);
   if (infoOf(op).opClass == OpClass::View) return first;
   if (op == Op::Concat) {
     for (const Known& part : in) {

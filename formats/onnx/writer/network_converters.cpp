@@ -386,7 +386,7 @@ Wires convertGridSample(const Step& n) {
   const int rank = n.type(0).rank();
   if (rank == 3 || n.type(1).rank() != rank)
     return {n.compute([&](const VARPS& in) { return sampleWithEqualRanks(in, n.attributes); })};
-  if (rank != 4) n.builder.needOpset(20);
+  if (rank != 4 || n.type(0).dtype == DType::Float64) n.builder.needOpset(20);
   constexpr const char* kOldModes[] = {"nearest", "bilinear", "bicubic"};
   constexpr const char* kModes[] = {"nearest", "linear", "cubic"};
   constexpr const char* kPaddings[] = {"zeros", "border", "reflection"};
