@@ -7,7 +7,7 @@
 
 namespace {
 
-constexpr int64_t kSteps = 500;
+constexpr int64_t kSteps = 750;
 constexpr double kHighestRate = 3e-3;
 
 /// Grey bytes [N, 28, 28] as centred colour images of the model's size, or of 64 pixels if it takes any.
@@ -15,7 +15,8 @@ lz::VARP scoresOf(lz::PipelineModule& net, const lz::VARP& bytes) {
   const int64_t declared = net.info().inputs.at(0).value.shape.at(2);
   const int64_t size = declared == lz::kFree ? 64 : declared;
   const lz::VARP grey = (lz::unsqueeze(bytes, {1}) / 255 - 0.29) / 0.35;
-  return net.forward(lz::tile(lz::resize(grey, {size, size}, {.mode = lz::Interpolation::Linear}), {3, 1, 1}));
+  return net.forward(
+      lz::tile(lz::resize(grey, {size, size}, {.mode = lz::Interpolation::Linear}), {3, 1, 1}));
 }
 
 }  // namespace
@@ -30,8 +31,8 @@ int main(int argc, char** argv) try {
   lz::manualSeed(0);
   const auto net = lz::replaceHead(*lz::Module::load(argv[1]), 10);
 
-  // A default export folds each batch norm into its convolution, which leaves weights of very different sizes.
-  // So each learns at a rate in proportion to its size, and the new head at the highest.
+  // A default export folds each batch norm into its convolution, which leaves weights of very different
+  // sizes. So each learns at a rate in proportion to its size, and the new head at the highest.
   const std::string head = lz::findHead(*net).parameters[0];
   lz::AdamW optimizer({net->variable(head)}, {.lr = kHighestRate});
   for (const auto& [name, weight] : net->namedParameters()) {
@@ -39,7 +40,8 @@ int main(int argc, char** argv) try {
     if (name != head) optimizer.addGroup({weight}, {{"lr", std::min(0.01 * size, kHighestRate)}});
   }
   net->setIsTraining(true);
-  lz::Schedule schedule = lz::Schedule::oneCycle(optimizer, {.steps = kSteps, .warmupShare = 0.1, .linear = true});
+  lz::Schedule schedule =
+      lz::Schedule::oneCycle(optimizer, {.steps = kSteps, .warmupShare = 0.1, .linear = true});
   for (auto [images, labels] : batches("train", true)) {
     const lz::VARP loss = lz::crossEntropy(scoresOf(*net, images), labels);
     optimizer.step(loss);

@@ -105,7 +105,11 @@ Types Function::resultTypes(const VARPS& operands) const {
 
   const BuildAs scope(Precision::Float32, context().executor);
   VARPS placeholders;
-  for (const VARP& operand : operands) placeholders.push_back(placeholder(declaredType(operand), true));
+  for (const VARP& operand : operands) {
+    placeholders.push_back(placeholder(declaredType(operand), true));
+    // A shape error names the weight that does not fit.
+    if (operand.kind() == Kind::Parameter) placeholders.back().setName(operand.name());
+  }
   if (randomOps_ > 0) placeholders.push_back(placeholder({DType::Int64, {}}, false));
   Types types;
   for (const VARP& output : expand(placeholders)) types.push_back(declaredType(output));

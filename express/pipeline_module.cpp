@@ -153,7 +153,14 @@ VARPS PipelineModule::onForward(const VARPS& inputs) {
   const VARPS all = withDefaults(inputs, graphs_->inputs, metadata_);
   requireDeclaredTypes(all);
   const Callable& graph = getIsTraining() ? graphs_->training : graphs_->eval;
-  return graph.function->call(graph.operands(all, slots_));
+  try {
+    return graph.function->call(graph.operands(all, slots_));
+  } catch (const ShapeError& error) {
+    // Each input fits its declaration, but a free size does not fit the graph or another input.
+    std::string shapes;
+    for (const VARP& each : all) shapes += message(shapes.empty() ? "" : ", ", declaredType(each).shape);
+    fail<ShapeError>(error.what(), ". The inputs had the shapes ", shapes, expectation(graphs_->inputs));
+  }
 }
 
 VARPS PipelineModule::forwardByName(const NamedVariables& inputs) {

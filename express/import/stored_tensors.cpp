@@ -170,7 +170,11 @@ bool isSinusoidal(const Tensor& table) {
   const std::vector<double> x =
       Tensor::copyOf({table.dtype(), {rows, columns}}, table.data()).toVector<double>();
   const auto [least, most] = std::ranges::minmax(x);
-  if (most < 0.8 || most > 1 || least < -1 || least == most) return false;
+  const auto isWhole = [](double value) { return value == std::trunc(value); };
+  const bool startsAtZero = std::all_of(x.begin(), x.begin() + columns, isWhole);
+  if (most < 0.8 || most > 1 || least < -1 || !startsAtZero ||
+      std::all_of(x.end() - columns, x.end(), isWhole))
+    return false;
   const auto invariant = [&](int64_t at) { return x[at] * x[at] - x[at - columns] * x[at + columns]; };
   // The first rows may be kept for padding.
   for (int64_t at = (rows == kRowsChecked ? 4 : 2) * columns; at < (rows - 1) * columns; ++at) {

@@ -111,6 +111,8 @@ NOISE = np.random.default_rng(0).normal(size=(8, 8))
     ("name", "contents", "op", "is_parameter"),
     [
         ("val_3", NOISE, "MatMul", True),
+        ("ramp", np.linspace(-1, 1, 64).reshape(8, 8), "MatMul", True),
+        ("identity", np.eye(8), "MatMul", True),
         ("b", np.zeros(8), "Add", True),
         ("onnx::Mul_7", np.ones(8), "Mul", True),
         ("pos_embed", NOISE, "Add", True),
@@ -241,3 +243,9 @@ def test_a_wrong_input_lists_what_the_model_expects(net, x, tmp_path):
     ]:
         with pytest.raises(error, match=r'The model expects "x": float32\s*\[.*, 3, 5, 5\]'):
             model(inputs)
+
+
+def test_free_sizes_that_do_not_fit_the_graph_list_it_too():
+    model = lz.load(graph_of([("y", "MatMul", "x w")], {"w": NOISE}, ("n", "m")).SerializeToString())
+    with pytest.raises(lz.ShapeError, match=r'matmul "w".*had the shapes \[2, 5\]. The model expects "x"'):
+        model(np.ones((2, 5), np.float32))

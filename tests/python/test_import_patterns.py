@@ -139,6 +139,24 @@ def test_attention_with_a_row_that_sees_nothing(name, rng, tmp_path):
     assert check(function, inputs, tmp_path)["attention"] == count
 
 
+def test_dropout_inside_attention_follows_the_mode(rng):
+    source = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 18]>
+        g (float[1, 2, 3, 3] x) => (float[1, 2, 3, 3] y) <float ratio = {0.5}> {
+            scores = MatMul(x, x)
+            weights = Softmax(scores)
+            dropped = Dropout(weights, ratio)
+            y = MatMul(dropped, x)
+        }""").SerializeToString()
+    model, x = lz.load(source), rng.normal(size=(1, 2, 3, 3)).astype(np.float32)
+    assert (ops_of(model)["attention"], ops_of(model)["dropout"]) == (1, 0)
+    (expected,) = runtime_for(source)({"x": x})
+    assert_all_close(as_list(model(x)), [expected])
+    draws = model.train()(x.repeat(4000, 0)).numpy()
+    assert draws.std(0).min() > 0
+    np.testing.assert_allclose(draws.mean(0), expected[0], atol=0.15)
+
+
 @pytest.mark.parametrize("halves_match", [True, False])
 def test_rotary_needs_the_same_angles_in_both_halves(halves_match, rng, tmp_path):
     def function(x, half):
