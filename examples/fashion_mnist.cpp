@@ -47,7 +47,10 @@ double accuracy(lz::Module& net, lz::DataLoader loader) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw lz::Error("usage: fashion_mnist WEIGHTS.safetensors DATA_FOLDER OUTPUT.lz");
+  const bool mixed = argc == 5 && std::string(argv[4]) == "bf16";
+  if (argc != 4 && !mixed)
+    throw lz::Error("usage: fashion_mnist WEIGHTS.safetensors DATA_FOLDER OUTPUT.lz [bf16]");
+  if (mixed) lz::Executor::global()->setPrecision(lz::Precision::BFloat16);
   const std::string data = argv[2];
   lz::manualSeed(0);
   const auto net = lz::resNet(18);

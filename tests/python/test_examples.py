@@ -32,7 +32,14 @@ def test_resnet18_learns_fashion_mnist(tmp_path):
         "install Debian's dataset-fashion-mnist, or set FASHION_MNIST to a folder with its four files"
     )
     weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
-    line = last_line(
-        Path(os.environ["LAZULITE_BUILD"], "bin", "fashion_mnist"), weights, data, tmp_path / "tuned.lz"
-    )
-    assert float(re.fullmatch(r"test accuracy: ([\d.]+)%", line)[1]) >= 90
+    program = Path(os.environ["LAZULITE_BUILD"], "bin", "fashion_mnist")
+
+    def accuracy(*options):
+        line = last_line(program, weights, data, tmp_path / "tuned.lz", *options)
+        return float(re.fullmatch(r"test accuracy: ([\d.]+)%", line)[1])
+
+    exact = accuracy()
+    assert exact >= 90
+    # Other CPUs would run the same plans again.
+    if "avx512_bf16" in Path("/proc/cpuinfo").read_text().split():
+        assert accuracy("bf16") >= exact - 0.5
