@@ -40,6 +40,8 @@ struct SizeClass {
 struct Pool {
   std::array<SizeClass, (64 << kStepBits)> classes;
   std::vector<MemoryBlock> arenas;
+  /// Whether a second run has needed most of the newest arena.
+  bool arenaIsInDemand = false;
   size_t idleBytes = 0;
   uint64_t clock = 0;
   int64_t systemAllocations = 0;
@@ -97,6 +99,10 @@ MemoryBlock takeTensorMemory(size_t bytes) {
   sizeClass.lastUse = ++pool().clock;
   if (sizeClass.idle.empty()) {
     trimIdleTensorsTo(kIdleWhenGrowing);
+    // Or the arena that initialised a large table would serve, and stay resident, ever after.
+    const auto isLarge = [](const MemoryBlock& arena) { return arena.bytes > kIdleWhenGrowing; };
+    if (bytes >= kHugePageBytes && !pool().arenaIsInDemand && std::ranges::any_of(pool().arenas, isLarge))
+      freeIdleArenas();
     return allocateFromSystem(bytes);
   }
   const MemoryBlock block = sizeClass.idle.back();
@@ -121,9 +127,11 @@ MemoryBlock takeArena(size_t bytes) {
   }
   if (best == idle.end()) {
     freeIdleArenas();
+    pool().arenaIsInDemand = false;
     return allocateFromSystem(roundedSize(std::max(bytes, kMappedBytes)));
   }
   const MemoryBlock block = *best;
+  pool().arenaIsInDemand |= bytes > block.bytes / 2;
   idle.erase(best);
   return block;
 }
