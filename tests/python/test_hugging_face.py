@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from checkpoint_names import with_checkpoint_names
 from onnx_export import as_arrays, assert_same, open_checked, run
 from safetensors.torch import load_file, save_file
 from torch_parity import as_tuple, assert_close
 
 import lazulite as lz
+from checkpoint_names import with_checkpoint_names
 
 ENCODER = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 24}
 BERT = {**ENCODER, "vocab_size": 50, "max_position_embeddings": 12}
