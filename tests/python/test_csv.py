@@ -107,6 +107,7 @@ def test_columns_and_options(text, options, expected, tmp_path):
         (TABLE + "1,nan,setosa\n", '"nan" is not a number'),
         (TABLE + "1,2,\n", "line 5.*is no label"),
         (TABLE + "1,2,Setosa\n", 'spelled "setosa" on line 2'),
+        (TABLE + "1,2,setosa.\n", 'spelled "setosa" on line 2'),
         (TABLE + '1,2,"setosa\n', "quote on line 5"),
         (TABLE + TABLE, 'line 5, column "length"'),
         ("a;b\n1,234;3\n", 'line 2.*thousands.*"decimal"'),

@@ -101,6 +101,13 @@ def test_unfrozen_layers_change_and_the_others_do_not(model, photos, tmp_path):
     assert (lz.ImageClassifier(tuned).prepare(tmp_path / "white.png").numpy() == 2).all()
 
 
+def test_unfreezing_that_does_harm_is_undone(model, photos, tmp_path):
+    lz.finetune(model, tmp_path / "head.lz", data=photos)
+    result = lz.finetune(model, tmp_path / "all.lz", data=photos, unfreeze=["*"], epochs=1, lr=100)
+    assert result.total.right == 30
+    assert weights_in(tmp_path / "all.lz") == weights_in(tmp_path / "head.lz")
+
+
 def test_split_folders_a_label_file_and_a_size_left_open(photos, tmp_path):
     model = export(tmp_path / "open.onnx", dynamic_axes={"x": {0: "n", 2: "height", 3: "width"}})
     data, tuned = tmp_path / "data", tmp_path / "tuned.onnx"

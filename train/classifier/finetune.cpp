@@ -14,6 +14,7 @@
 #include "lazulite/random_state.hpp"
 #include "train/classifier/finetune_images.hpp"
 #include "train/data/progress_bar.hpp"
+#include "train/trainer/prefixed_state.hpp"
 
 namespace lz {
 namespace {
@@ -131,10 +132,7 @@ class Finetuning {
     for (const std::string& name : head_) model_->variable(name).setRequiresGrad(true);
     TrainingResult last = train(kHeadStage, options_.unfreeze.empty());
     FinetuneResult result{.resumed = last.resumed, .skippedFiles = std::ssize(images_.skipped)};
-    if (last.ending != Ending::Cancelled && !options_.unfreeze.empty()) {
-      for (const std::string& pattern : options_.unfreeze) model_->unfreeze(pattern);
-      last = train(kUnfrozenStage, true);
-    }
+    if (last.ending != Ending::Cancelled && !options_.unfreeze.empty()) last = trainUnfrozen(last);
     if (last.ending == Ending::Cancelled) return result;
 
     result.finished = true;
@@ -226,13 +224,27 @@ class Finetuning {
                      .progress = options_.progress,
                      .cancelled = options_.cancelled,
                      .memoryBudget = options_.memoryBudget,
-                     .predictValidation = isLast && validates});
+                     .predictValidation = validates});
     try {
       return validates ? trainer.fit(training, validation) : trainer.fit(training);
     } catch (const Error& error) {
       if (!std::string_view(error.what()).starts_with("cannot load the checkpoint")) throw;
       fail<FileError>(error.what(), ". Run it as before to go on, or add --restart to begin anew");
     }
+  }
+
+  /// Goes back to the head's stage if that got more validation images right.
+  TrainingResult trainUnfrozen(const TrainingResult& headStage) {
+    for (const std::string& pattern : options_.unfreeze) model_->unfreeze(pattern);
+    const TensorMap before = changingStateOf(*model_);
+    TrainingResult unfrozen = train(kUnfrozenStage, true);
+    const auto right = [&](const TrainingResult& stage) {
+      return FinetuneResult{.classes = countByClass(stage.validationOutputs)}.total().right;
+    };
+    if (unfrozen.ending == Ending::Cancelled || right(unfrozen) >= right(headStage)) return unfrozen;
+    say("unfreezing made the accuracy worse, so only the new head is kept; a lower learning rate may help");
+    model_->loadParameters(before, /*strict=*/false);
+    return headStage;
   }
 
   std::vector<ClassResult> countByClass(const std::vector<Tensor>& validationOutputs) const {

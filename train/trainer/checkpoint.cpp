@@ -75,7 +75,7 @@ void write(const std::filesystem::path& path, const Module& model, const Optimiz
          partsOf(const_cast<Module&>(model), const_cast<Optimizer*>(optimizer), parts)) {
       file.metadata["part." + part] = "";
       for (const auto& [name, tensor] : state.save())
-        file.slots.push_back({part + "/" + name, buffer(tensor)});
+        file.slots.push_back({message(part, "/", name), buffer(tensor)});
     }
     writeAtomically(path, [&](const ByteSink& sink) { writeLz(file, sink); });
   } catch (const Error&) {

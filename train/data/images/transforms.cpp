@@ -27,12 +27,12 @@ namespace transforms {
 namespace {
 
 template <typename Apply>
-Transform fixedStep(Apply apply) {
+Transform fixedStep(const Apply& apply) {
   return Transform({[apply](const Tensor& image, uint64_t) { return apply(image); }, false});
 }
 
 template <typename Apply>
-Transform randomStep(Apply apply, bool isRandom = true) {
+Transform randomStep(const Apply& apply, bool isRandom = true) {
   return Transform(
       {[apply](const Tensor& image, uint64_t key) { return apply(image, SeededRandom(key)); }, isRandom});
 }

@@ -24,14 +24,18 @@ bool meansNoValue(const std::string& cell) {
   return std::ranges::find(kWords, cell) != std::end(kWords);
 }
 
+/// Two labels that differ only in letter case or a last period were meant as one. Single letters were not.
+std::string withoutSlips(const std::string& label) {
+  return label.size() > 1 ? lowerCase(label.substr(0, label.size() - (label.ends_with('.') ? 1 : 0))) : label;
+}
+
 std::vector<std::string> distinctLabels(const Table& table, size_t column) {
   std::map<std::string, const Table::Row*> firstUses;
   std::vector<std::string> names;
   for (const Table::Row& row : table.rows) {
     const std::string& cell = row.cells[column];
     if (meansNoValue(cell)) table.refuse(row, column, "is no label; fill it in or remove the row");
-    // Single letters may well be classes in both cases.
-    const auto [first, isNew] = firstUses.try_emplace(cell.size() > 1 ? lowerCase(cell) : cell, &row);
+    const auto [first, isNew] = firstUses.try_emplace(withoutSlips(cell), &row);
     if (isNew) names.push_back(cell);
     if (const std::string& spelling = first->second->cells[column]; spelling != cell) {
       table.refuse(row, column, message("is spelled \"", spelling, "\" on line ", first->second->line));

@@ -41,9 +41,10 @@ std::vector<double> numbersIn(const Table& table, const std::vector<size_t>& col
     for (const size_t column : columns) {
       const std::optional<double> number = parseNumber(row.cells[column], decimal);
       if (!number) {
-        table.refuse(row, column,
-                     message("is not a number such as -1", std::string(1, decimal),
-                             "5; correct it, or leave the column out with the option \"features\""));
+        table.refuse(
+            row, column,
+            message("is not a number such as -1", std::string(1, decimal),
+                    "5; correct it, or choose the columns with the options \"label\" and \"features\""));
       }
       if (!std::isfinite(static_cast<float>(*number))) table.refuse(row, column, "is too large for float32");
       numbers.push_back(*number);
