@@ -26,6 +26,7 @@ NAMESPACES = [
     lz.data,
     lz.transforms,
     lz.models,
+    lz.distributed,
 ]
 
 INTRODUCTION = """\

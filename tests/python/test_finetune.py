@@ -21,6 +21,7 @@ import lazulite as lz
 
 BIN = Path(os.environ["LAZULITE_BUILD"], "bin")
 COLOURS = {"blue sky": (40, 90, 220), "grün": (40, 200, 60), "red": (220, 40, 40)}
+pytestmark = pytest.mark.filterwarnings("ignore:::torch.*", "ignore:.*legacy TorchScript")
 
 
 def export(path, **options):
@@ -103,7 +104,7 @@ def test_unfrozen_layers_change_and_the_others_do_not(model, photos, tmp_path):
 
 def test_unfreezing_that_does_harm_is_undone(model, photos, tmp_path):
     lz.finetune(model, tmp_path / "head.lz", data=photos)
-    result = lz.finetune(model, tmp_path / "all.lz", data=photos, unfreeze=["*"], epochs=1, lr=100)
+    result = lz.finetune(model, tmp_path / "all.lz", data=photos, unfreeze=["*"], epochs=1, lr=1e4)
     assert result.total.right == 30
     assert weights_in(tmp_path / "all.lz") == weights_in(tmp_path / "head.lz")
 
