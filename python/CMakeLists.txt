@@ -19,8 +19,8 @@ set_target_properties(lazulite_extension PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)
 set_source_files_properties(bindings/package.cpp PROPERTIES COMPILE_DEFINITIONS "LAZULITE_VERSION=\"${PROJECT_VERSION}\"")
 # Most of this code runs once, at import, and takes long to optimise. Operators are the exception.
-list(FILTER bindings EXCLUDE REGEX "/variable_object.cpp$")
-set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(lazulite_extension PRIVATE -O1)
+set_source_files_properties(bindings/variable_object.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/lazulite" lazulite/*.py lazulite/py.typed)
 foreach(source IN LISTS sources)

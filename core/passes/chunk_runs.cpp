@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/passes/chunk_rules.hpp"
+#include "core/passes/fusion_group.hpp"
 #include "core/passes/memory_passes.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewrite.hpp"
@@ -52,16 +53,16 @@ class Chunker {
       : program_(program),
         threads_(threads),
         memoryOf_(memoryUnderReshapes(program)),
-        usesLeft_(program.values.size()),
+        uses_(program.values.size()),
         states_(program.values.size()),
         isUpdate_(program.values.size()) {
     for (const Instruction& instruction : program.instructions) {
       if (instruction.op == Op::Reshape) continue;
-      for (const ValueId input : instruction.inputs) ++usesLeft_[memoryOf_[input]];
+      for (const ValueId input : instruction.inputs) ++uses_[memoryOf_[input]];
     }
-    for (const ValueId output : program.outputs) ++usesLeft_[memoryOf_[output]];
+    for (const ValueId output : program.outputs) ++uses_[memoryOf_[output]];
     for (const Update& update : program.updates) {
-      ++usesLeft_[memoryOf_[update.value]];
+      ++uses_[memoryOf_[update.value]];
       isUpdate_[memoryOf_[update.value]] = true;
     }
   }
@@ -113,7 +114,10 @@ class Chunker {
         instruction.op == Op::Reshape ? 0 : bytesOf(instruction.inputs) + bytesOf(instruction.outputs);
     const bool isSmall = updates || bytes < std::max(kLeastBytes, extent_.largestBytes / 16);
     std::optional<ChunkRule> rule;
-    if (!updates && (!isSmall || !members_.empty())) rule = chunkRuleOf(program_, instruction);
+    const bool isEpilogue =
+        instruction.op == Op::Fused && std::ranges::count(instruction.inputs, unchunkedProduct_) > 0;
+    if (isEpilogue) unchunkedProduct_ = kNoValue;
+    if (!updates && !isEpilogue && (!isSmall || !members_.empty())) rule = chunkRuleOf(program_, instruction);
     if (rule) {
       const Extent own = extentOf(instruction, *rule);
       const bool joins = !members_.empty() && canJoin(instruction, *rule, own);
@@ -126,6 +130,7 @@ class Chunker {
         return;
       }
     }
+    if (!isSmall && takesEpilogue(instruction.op)) unchunkedProduct_ = instruction.outputs[0];
     if (!isSmall || instruction.op == Op::Pause || instruction.op == Op::CustomKernel) close();
     const auto isPending = [&](ValueId id) { return stateOf(id) != State::Before; };
     if (members_.empty() || (!updates && std::ranges::none_of(instruction.inputs, isPending)))
@@ -143,7 +148,7 @@ class Chunker {
   void close() {
     if (members_.empty()) return;
     for (const Member& member : members_) {
-      for (const ValueId input : member.instruction.inputs) --usesLeft_[memoryOf_[input]];
+      for (const ValueId input : member.instruction.inputs) --uses_[memoryOf_[input]];
     }
     const int64_t chunks = extent_.chunks(threads_);
     const bool chunked = chunks > 1 && hasSeveralKernels();
@@ -154,7 +159,7 @@ class Chunker {
     };
     auto next = waiting_.begin();
     for (size_t i = 0; i < members_.size(); ++i) {
-      for (const ValueId input : members_[i].instruction.inputs) ++usesLeft_[memoryOf_[input]];
+      for (const ValueId input : members_[i].instruction.inputs) ++uses_[memoryOf_[input]];
       emit(members_[i].instruction, !chunked);
       for (; next != waiting_.end() && next->second == i + 1; ++next) emit(next->first, true);
     }
@@ -187,7 +192,7 @@ class Chunker {
         const ValueId output = original.outputs[i];
         instruction.outputs[i] = inner[{output, true}] = body.addValue({program_.typeOf(output)});
         if (rule.splitOutputs[i]) split.push_back(instruction.outputs[i]);
-        if (usesLeft_[output] == 0) continue;
+        if (uses_[output] == 0) continue;
         body.outputs.push_back(instruction.outputs[i]);
         outer.outputs.push_back(output);
       }
@@ -204,14 +209,16 @@ class Chunker {
   Program& program_;
   int threads_;
   ValueIds memoryOf_;
-  /// While a run closes, the uses outside it.
-  std::vector<int> usesLeft_;
+  /// Of each value's memory. While a run closes, those inside it are taken off.
+  std::vector<int> uses_;
   std::vector<State> states_;
   std::vector<bool> isUpdate_;
   std::vector<Member> members_;
   /// What must follow the run, each with the number of members that stood before it.
   std::vector<std::pair<Instruction, size_t>> waiting_;
   Extent extent_;
+  /// The fused op that first reads it stays its epilogue.
+  ValueId unchunkedProduct_ = kNoValue;
 };
 
 }  // namespace

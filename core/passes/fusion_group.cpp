@@ -71,6 +71,11 @@ int64_t elementwiseCost(Op op) {
   return op >= Op::Sqrt && op <= Op::Sigmoid ? 12 : op >= Op::Divide && op <= Op::Atan2 ? 6 : 1;
 }
 
+bool takesEpilogue(Op op) {
+  return op == Op::MatMul || op == Op::PackedMatMul || op == Op::Conv || op == Op::ConvInputGradient ||
+         op == Op::TakeGradient;
+}
+
 Pattern patternOf(const Shape& operand, const Shape& space) {
   Pattern pattern;
   int64_t stride = 1;

@@ -19,6 +19,8 @@ inline constexpr int64_t kLongestFusedRow = 4096;
 Shape spaceOf(const Program& body);
 /// In simple vector ops.
 int64_t elementwiseCost(Op op);
+/// Whether a fused op that reads its result can run on each block of it.
+bool takesEpilogue(Op op);
 
 /// Where a value is broadcast within an index space: each pair is the stride of the innermost of some
 /// neighbouring axes, and that times their size. Innermost first; empty for a value that fills the space.

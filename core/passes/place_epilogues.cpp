@@ -1,6 +1,7 @@
 // Small fused ops, such as a batch norm's scale, often stand between a contraction and its reader.
 #include <algorithm>
 
+#include "core/passes/fusion_group.hpp"
 #include "core/passes/passes.hpp"
 
 namespace lz {
@@ -12,9 +13,7 @@ Program placeEpilogues(Program program) {
 
   std::vector<Instruction>& list = program.instructions;
   for (size_t head = list.size(); head-- > 0;) {
-    if (list[head].op != Op::MatMul && list[head].op != Op::Conv && list[head].op != Op::ConvInputGradient &&
-        list[head].op != Op::TakeGradient)
-      continue;
+    if (!takesEpilogue(list[head].op)) continue;
     const ValueId result = list[head].outputs[0];
     for (size_t next = head + 1; next < std::min(list.size(), head + kFarthestMove); ++next) {
       const Instruction& other = list[next];

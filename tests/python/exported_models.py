@@ -276,7 +276,7 @@ def export(name, exporter, form="default"):
     return path
 
 
-# PyTorch's newer exporter fails on these two.
+# These are exported by TorchScript alone; PyTorch's newer exporter fails on T5.
 SCRIPT_ONLY = ("faster_rcnn", "t5")
 DEFAULT = [(name, "script") for name in CASES] + [(n, "dynamo") for n in CASES if n not in SCRIPT_ONLY]
 KEPT = [(name, exporter) for name, exporter in DEFAULT if CASES[name].differentiable]
