@@ -35,23 +35,25 @@ PlanPtr compileWithin(size_t megabytes, Program program, PlanOptions options,
                       std::span<const StoragePtr> inputs) {
   std::vector<bool> isUpdated(program.values.size());
   for (const Update& update : program.updates) isUpdated[update.input] = true;
-  size_t held = kReserve;
+  size_t toCome = kReserve;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Value& input = program.values[program.inputs[i]];
     if (!inputs[i]) continue;
     if (!inputs[i]->isWritable()) pageIn(*inputs[i], input.type.bytes());
     // A mapped weight is copied before its first update, and the next batch is made beside this one.
     const bool getsACopy = isUpdated[program.inputs[i]] ? !inputs[i]->isWritable() : !input.stable;
-    held += getsACopy ? input.type.bytes() : 0;
+    toCome += getsACopy ? input.type.bytes() : 0;
     input.stable = false;  // so that no packed copy of it is kept
   }
   releaseIdleMemory();
-  held += residentBytes();
+  size_t held = toCome + residentBytes();
 
   const size_t budget = std::min(megabytes, SIZE_MAX / kMegabyte - 1) * kMegabyte;
   options.budgetBytes = budget - std::min(budget, held);
   PlanPtr plan = compile(std::move(program), options);
   if (bytesToRun(*plan) <= options.budgetBytes) return plan;
+  // Planning has taken memory too, which a second attempt in this process would find.
+  held = std::max(held, toCome + residentBytes());
   const auto roundedUp = [](size_t bytes) { return bytes / kMegabyte + 1; };
   fail("step: the memory budget is ", megabytes, " MB, but this step needs at least ",
        roundedUp(held) + roundedUp(bytesToRun(*plan)), " MB: ", roundedUp(held),

@@ -1,7 +1,8 @@
 """The ONNX reader: small graphs against ONNX Runtime, users' converters, external data and bad files."""
 
 import random
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -546,7 +547,8 @@ def test_changed_bytes_give_a_model_or_an_error():
 
 
 def test_the_table_of_ops_is_current():
-    generator = runpy.run_path(str(ROOT / "tools/generate_onnx_ops.py"))
-    assert generator["PAGE"].read_text() == generator["page"](), (
-        "run: ./run python tools/generate_onnx_ops.py"
-    )
+    # Other tests register converters in this process.
+    source = "import generate_onnx_ops; print(generate_onnx_ops.page(), end='')"
+    page = subprocess.check_output([sys.executable, "-B", "-c", source], cwd=ROOT / "tools", text=True)
+    is_current = (ROOT / "docs/onnx-ops.md").read_text() == page
+    assert is_current, "run: ./run python tools/generate_onnx_ops.py"
