@@ -6,6 +6,7 @@
 
 #include "backend/gemm/micro_kernel.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/team.hpp"
 #include "backend/upcoming.hpp"
 
 namespace lz {
@@ -96,6 +97,16 @@ void lookAhead(const Gemm<float>& p, int64_t row, int64_t k, bool packA, Gemm<fl
   }
 }
 
+// Packing would otherwise wait for main memory, with nothing to compute meanwhile.
+FetchList blockToFetch(const Gemm<float>& p, Range depth, Range columns, int64_t tiles) {
+  if (columns.size() <= 0 || tiles == 0) return {};
+  const bool plain = p.b.columnStride == 1;
+  FetchList list{p.b.from(depth.begin, columns.begin).data, plain ? p.b.rowStride : p.b.columnStride,
+                 (plain ? columns : depth).size(), (plain ? depth : columns).size()};
+  list.linesPerTile = ceilDivide(list.runsLeft * ceilDivide(list.length, 16), tiles);
+  return list;
+}
+
 void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
   const PanelFormat format = panelFormat<float>();
   const bool plain = !p.packedB && p.b.columnStride == 1;
@@ -119,6 +130,7 @@ void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
       block.depth = std::min(blockDepth, p.depth - k);
       block.accumulate = p.accumulate || k > 0;
       Panels panels;
+      FetchList next;
       if (p.packedB) {
         panels = packedPanels(p.packedB + column * p.depth, p.depth, k, block.columns, format);
       } else if (streamB || smallB) {
@@ -126,6 +138,13 @@ void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
       } else {
         packMatrix(p.b.from(k, column), block.depth, block.columns, packedB);
         panels = packedPanels(packedB, block.depth, 0, block.columns, format);
+        const bool deeper = k + blockDepth < p.depth;
+        const int64_t nextK = deeper ? k + blockDepth : 0;
+        const int64_t nextColumn = deeper ? column : column + blockColumns;
+        next = blockToFetch(p, {nextK, std::min(p.depth, nextK + blockDepth)},
+                            {nextColumn, std::min(p.columns, nextColumn + blockColumns)},
+                            ceilDivide(p.rows, kGemmTileRows) * (block.columns / format.width));
+        if (next.runsLeft > 0) panels.next = &next;
       }
       for (int64_t row = 0; row < p.rows; row += blockRows) {
         block.rows = std::min(blockRows, p.rows - row);
@@ -243,7 +262,7 @@ GemmSplit splitGemm(int64_t rows, int64_t columns, int64_t depth, int threads, b
   // Costs in multiply-adds: of fetching an element of `a`, packing one of `b`, and summing one of `c`.
   constexpr double kFetch = 3;
   constexpr double kPack = 6;
-  constexpr double kSum = 12;
+  constexpr double kSum = 5;
   constexpr double kSecondPass = 50000;
   const PanelFormat format = panelFormat<float>();
   const int64_t panels = ceilDivide(columns, format.width);

@@ -34,6 +34,17 @@ struct Lookahead {
   }
 };
 
+HWY_INLINE void fetchSome(FetchList& list) {
+  for (int64_t line = 0; line < list.linesPerTile && list.runsLeft > 0; ++line) {
+    __builtin_prefetch(list.run + list.position, 0, 2);
+    list.position += kCacheLine / sizeof(float);
+    if (list.position < list.length) continue;
+    list.position = 0;
+    list.run += list.stride;
+    --list.runsLeft;
+  }
+}
+
 template <int Rows, int Vectors>
 HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b,
                                 Vector (&sums)[Rows][Vectors]) {
@@ -118,6 +129,7 @@ HWY_NOINLINE void multiplyRows(const Gemm<float>& p, const Panels& b, int64_t ro
   int64_t columns = p.columns;
   for (const float* panel = b.data; columns >= kPanelWidth; columns -= kPanelWidth) {
     multiplyTile<Rows, kPanelVectors>(p, a, panel, b.rowStride, c, p.cStride, p.accumulate, ahead);
+    if (b.next != nullptr) fetchSome(*b.next);
     panel += b.panelStride;
     c += kPanelWidth;
   }

@@ -1,4 +1,4 @@
-"""Steps under a memory budget. Each case has a process of its own, since the budget is the whole process's."""
+"""Steps under a memory budget, each in a process of its own, since the budget is the whole process's."""
 
 import json
 import subprocess
