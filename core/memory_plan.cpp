@@ -1,5 +1,6 @@
 #include "core/memory_plan.hpp"
 
+#include <algorithm>
 #include <map>
 #include <queue>
 #include <set>
@@ -58,12 +59,37 @@ class Gaps {
   size_t end_ = 0;
 };
 
+size_t paddedSize(const Lifetime& buffer) { return (buffer.bytes / kAlignment + 1) * kAlignment; }
+
+/// Puts each of `chosen`, the largest first, at the lowest offset that is free for its whole life. It packs
+/// better than a walk in time, but compares every pair. Returns the size of the region.
+size_t placeBySize(const std::vector<Lifetime>& buffers, std::vector<size_t> chosen,
+                   std::vector<size_t>& offsets) {
+  std::ranges::stable_sort(chosen, std::greater(), [&](size_t index) { return buffers[index].bytes; });
+  std::vector<size_t> byOffset;
+  size_t end = 0;
+  for (const size_t index : chosen) {
+    const Lifetime& buffer = buffers[index];
+    size_t offset = 0;
+    for (const size_t other : byOffset) {
+      if (offsets[other] >= offset + paddedSize(buffer)) break;
+      if (buffers[other].first <= buffer.last && buffer.first <= buffers[other].last)
+        offset = std::max(offset, offsets[other] + paddedSize(buffers[other]));
+    }
+    offsets[index] = offset;
+    byOffset.insert(
+        std::ranges::upper_bound(byOffset, offset, {}, [&](size_t other) { return offsets[other]; }), index);
+    end = std::max(end, offset + paddedSize(buffer));
+  }
+  return end;
+}
+
 }  // namespace
 
 MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
   // Small buffers get a region of their own: one that lives long would split a large gap in two.
   constexpr size_t kSmallBytes = 16 << 10;
-  const auto sizeOf = [&](size_t index) { return (buffers[index].bytes / kAlignment + 1) * kAlignment; };
+  const auto sizeOf = [&](size_t index) { return paddedSize(buffers[index]); };
   Gaps small;
   Gaps large;
   const auto regionOf = [&](size_t index) -> Gaps& { return sizeOf(index) <= kSmallBytes ? small : large; };
@@ -81,10 +107,24 @@ MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
     plan.offsets[index] = regionOf(index).take(sizeOf(index));
     alive.emplace(buffers[index].last, index);
   }
+  std::vector<size_t> largeOnes;
   for (size_t index = 0; index < buffers.size(); ++index) {
-    if (&regionOf(index) == &large) plan.offsets[index] += small.end();
+    if (&regionOf(index) == &large) largeOnes.push_back(index);
   }
-  plan.arenaBytes = small.end() + large.end();
+  // The walk tends to reuse memory that is still in cache, so it stays unless much is gained.
+  constexpr size_t kWorthPacking = 32 << 20;
+  constexpr size_t kMostToPack = 4000;
+  size_t largeBytes = large.end();
+  if (largeBytes > kWorthPacking && largeOnes.size() <= kMostToPack) {
+    std::vector<size_t> offsets = plan.offsets;
+    if (const size_t packed = placeBySize(buffers, largeOnes, offsets);
+        packed < largeBytes - largeBytes / 32) {
+      plan.offsets = std::move(offsets);
+      largeBytes = packed;
+    }
+  }
+  for (const size_t index : largeOnes) plan.offsets[index] += small.end();
+  plan.arenaBytes = small.end() + largeBytes;
   return plan;
 }
 

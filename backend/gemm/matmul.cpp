@@ -38,8 +38,9 @@ class MatMul final : public BlockKernel {
       indicesOfB_ = broadcastMatrixIndices(batchOf(request.inputs[1]), batch);
     }
     const int64_t matrices = std::ssize(indicesOfA_);
-    // With few rows, the time goes into fetching `b`.
-    const double work = static_cast<double>(matrices * (rows_ + 4) * columns_) * static_cast<double>(depth_);
+    // With few rows, the time goes into fetching `b`, and with little depth into the result and its epilogue.
+    const double work =
+        static_cast<double>(matrices * (rows_ + 4) * columns_) * static_cast<double>(depth_ + 8);
     threads_ = threadsForProducts(work, request.threads);
     if (matrices < int64_t{4} * threads_) {
       const int parts = threads_ / std::gcd(threads_, static_cast<int>(matrices));

@@ -9,12 +9,12 @@
 namespace lz {
 namespace {
 
-TEST(MemoryPlan, BuffersThatAreAliveTogetherNeverOverlap) {
+void expectNoOverlap(unsigned sizeBits) {
   std::mt19937 random(1);
   std::vector<Lifetime> buffers;
   for (int step = 0; step < 600; ++step) {
-    buffers.push_back(
-        {random() % (size_t{1} << random() % 21), step / 2, step / 2 + static_cast<int>(random() % 30)});
+    buffers.push_back({random() % (size_t{1} << random() % sizeBits), step / 2,
+                       step / 2 + static_cast<int>(random() % 30)});
   }
   const MemoryPlan plan = planMemory(buffers);
   for (size_t a = 0; a < buffers.size(); ++a) {
@@ -25,6 +25,11 @@ TEST(MemoryPlan, BuffersThatAreAliveTogetherNeverOverlap) {
                   plan.offsets[b] + buffers[b].bytes <= plan.offsets[a]);
     }
   }
+}
+
+TEST(MemoryPlan, BuffersThatAreAliveTogetherNeverOverlap) {
+  expectNoOverlap(21);
+  expectNoOverlap(28);  // large enough to be packed by size
 }
 
 TEST(MemoryPlan, AChainNeedsTwoBuffers) {
