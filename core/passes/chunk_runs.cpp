@@ -100,7 +100,9 @@ class Chunker {
       if (state == State::After || (state == State::InChunks && !rule.splitInputs[i])) return false;
       continues |= state == State::InChunks;
     }
-    if (!continues && own.largestBytes < std::max(kLeastBytes, extent_.largestBytes / 16)) return false;
+    // Once the run's sums are being read, a fresh start is for the next run.
+    if (!continues && (readsSums_ || own.largestBytes < std::max(kLeastBytes, extent_.largestBytes / 16)))
+      return false;
     // One contraction's weights may not force far larger chunks on another. Its images may.
     const auto suited = [&](const Extent& part) { return part.contractions > 0 ? part.chunks(threads_) : 0; };
     const Extent both = extent_.with(own);
@@ -136,7 +138,8 @@ class Chunker {
     if (members_.empty() || (!updates && std::ranges::none_of(instruction.inputs, isPending)))
       return program_.instructions.push_back(std::move(instruction));
     for (const ValueId output : instruction.outputs) states_[output] = State::After;
-    waiting_.push_back({std::move(instruction), members_.size()});
+    readsSums_ |= !updates && instruction.op != Op::Reshape;
+    waiting_.emplace_back(std::move(instruction), members_.size());
   }
 
   /// A contraction and its epilogue are one kernel already.
@@ -166,6 +169,7 @@ class Chunker {
     members_.clear();
     waiting_.clear();
     extent_ = {};
+    readsSums_ = false;
   }
 
   Instruction joined(int64_t chunks) const {
@@ -217,6 +221,7 @@ class Chunker {
   /// What must follow the run, each with the number of members that stood before it.
   std::vector<std::pair<Instruction, size_t>> waiting_;
   Extent extent_;
+  bool readsSums_ = false;
   /// The fused op that first reads it stays its epilogue.
   ValueId unchunkedProduct_ = kNoValue;
 };
