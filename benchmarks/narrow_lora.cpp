@@ -8,7 +8,7 @@
 #include <lazulite/lora.hpp>
 #include <lazulite/next_token_loss.hpp>
 
-#include "peak_memory.hpp"
+#include "process_memory.hpp"
 
 namespace {
 

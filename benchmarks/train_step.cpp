@@ -4,12 +4,12 @@
 #include <hwy/targets.h>
 
 #include <chrono>
-#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <numeric>
 #include <sstream>
 
+#include "process_memory.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -45,15 +45,6 @@ class Settings {
 
 double seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-/// Not `getrusage`, whose peak includes that of the process which started this one.
-double megabytes(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != field;) continue;
-  double kilobytes = 0;
-  status >> kilobytes;
-  return kilobytes / 1024;
 }
 
 workloads::Workload workloadOf(const Settings& settings) {
@@ -127,8 +118,8 @@ class Training {
             {"steps", times.size()},
             {"first_ms", firstMs_},
             {"loss", loss_},
-            {"peak_mb", megabytes("VmHWM:")},
-            {"resident_mb", megabytes("VmRSS:")},
+            {"peak_mb", peakMegabytes()},
+            {"resident_mb", residentMegabytes()},
             {"arena_mb", static_cast<double>(after.arenaBytes) / (1 << 20)},
             {"plans", after.plansBuilt - before.plansBuilt},
             {"allocations", after.systemAllocations - before.systemAllocations}};
