@@ -87,6 +87,9 @@ class Chunker {
     return static_cast<int64_t>(bytes);
   }
 
+  /// Beside the run so far.
+  bool isMinor(int64_t bytes) const { return bytes < std::max(kLeastBytes, extent_.largestBytes / 16); }
+
   Extent extentOf(const Instruction& instruction, const ChunkRule& rule) const {
     return {rule.units,
             bytesOf(instruction.inputs, rule.splitInputs) + bytesOf(instruction.outputs, rule.splitOutputs),
@@ -101,8 +104,7 @@ class Chunker {
       continues |= state == State::InChunks;
     }
     // Once the run's sums are being read, a fresh start is for the next run.
-    if (!continues && (readsSums_ || own.largestBytes < std::max(kLeastBytes, extent_.largestBytes / 16)))
-      return false;
+    if (!continues && (readsSums_ || isMinor(own.largestBytes))) return false;
     // One contraction's weights may not force far larger chunks on another. Its images may.
     const auto suited = [&](const Extent& part) { return part.contractions > 0 ? part.chunks(threads_) : 0; };
     const Extent both = extent_.with(own);
@@ -114,7 +116,7 @@ class Chunker {
     const bool updates = std::ranges::any_of(instruction.outputs, [&](ValueId id) { return isUpdate_[id]; });
     const int64_t bytes =
         instruction.op == Op::Reshape ? 0 : bytesOf(instruction.inputs) + bytesOf(instruction.outputs);
-    const bool isSmall = updates || bytes < std::max(kLeastBytes, extent_.largestBytes / 16);
+    const bool isSmall = updates || isMinor(bytes);
     std::optional<ChunkRule> rule;
     const bool isEpilogue =
         instruction.op == Op::Fused && std::ranges::count(instruction.inputs, unchunkedProduct_) > 0;
