@@ -62,9 +62,12 @@ target_compile_definitions(lazulite_train PRIVATE LAZULITE_IMAGES=$<BOOL:${LAZUL
 lazulite_layer(runtime USES core express)
 lazulite_layer(formats USES core express train LINKS ONNX::onnx ICU::uc ICU::i18n
   HEADERS nlohmann_json::nlohmann_json)
+include(cmake/PortableKernels.cmake)
+
+lazulite_layer(pipeline USES core express train formats LINKS Threads::Threads HEADERS nlohmann_json::nlohmann_json)
 
 lazulite_library(runtime OUTPUT lazulite_runtime LAYERS core backend express train runtime)
-lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats)
+lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats pipeline)
 include(cmake/Install.cmake)
 
 if(LAZULITE_MPI)

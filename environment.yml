@@ -54,6 +54,13 @@ dependencies:
   - timm
   - matplotlib-base
   - pip
-  - pip:  # conda-forge's builds of this pair crash PyTorch's ONNX exporter
+  - pip:
+      # conda-forge's builds of this pair crash PyTorch's ONNX exporter
       - onnxscript
       - onnx-ir
+      # Peers, and the converters that write their formats
+      - openvino
+      - ncnn
+      - pnnx
+      - mnn
+      - mmdeploy-runtime

@@ -34,6 +34,12 @@ constexpr void (*kBinders[])(Package&) = {
     bindData,
     bindTrainer,
     bindText,
+    bindTorch,
+    bindMobile,
+    bindServing,
+    bindQuantization,
+    bindGeneration,
+    bindPipeline,
 };
 // clang-format on
 

@@ -63,5 +63,11 @@ void bindExport(Package& package);
 void bindData(Package& package);
 void bindTrainer(Package& package);
 void bindText(Package& package);
+void bindTorch(Package& package);
+void bindMobile(Package& package);
+void bindServing(Package& package);
+void bindQuantization(Package& package);
+void bindGeneration(Package& package);
+void bindPipeline(Package& package);
 
 }  // namespace lz::python

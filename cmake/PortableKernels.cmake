@@ -1,0 +1,1 @@
+# The portable kernels that generated C++ is made of.

@@ -1,0 +1,1 @@
+// Runs a model package from image to answer.
