@@ -12,7 +12,7 @@ from pathlib import Path
 from cases import Case
 from sides import Side, load
 
-# A variant of PyTorch that takes this much longer than the best gets no further turns.
+# A peer that takes this much longer than the best gets no further turns.
 CLEARLY_SLOWER = 1.3
 # Small enough that rounding does not steer the check's second loss.
 CHECK_RATE = 1e-6

@@ -1,5 +1,6 @@
-"""What the two Python sides share: the timing of steps, and the answers to the commands of sides.py."""
+"""What the Python sides share: the timing of steps, and the answers to the commands of sides.py."""
 
+import os
 import shlex
 import statistics
 import sys
@@ -69,16 +70,17 @@ class Training(ABC):
         return {"before": self.step(optimizer, x, labels), "after": self.step(optimizer, x, labels)}
 
 
-def serve(load: Callable[[Settings], Training]) -> None:
-    # Libraries may print.
-    answers, sys.stdout = sys.stdout, sys.stderr
-    training = None
+def serve(load: Callable[[Settings], object]) -> None:
+    # Libraries may print, also from C.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    loaded = None
     for line in sys.stdin:
         command, *words = shlex.split(line)
         settings = dict(word.split("=", 1) for word in words)
         if command == "load":
-            del training  # before the next takes its memory
-            training, report = load(settings), {}
+            del loaded  # before the next takes its memory
+            loaded, report = load(settings), {}
         else:
-            report = getattr(training, command)(settings)
+            report = getattr(loaded, command)(settings)
         print(*(f"{name}={value}" for name, value in report.items()), file=answers, flush=True)

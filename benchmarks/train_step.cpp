@@ -3,13 +3,10 @@
 //   echo 3 | train_step resnet18 [THREADS [BATCH]] [profile=shapes] [NAME=VALUE...]
 #include <hwy/targets.h>
 
-#include <chrono>
-#include <iomanip>
-#include <iostream>
 #include <numeric>
-#include <sstream>
 
 #include "process_memory.hpp"
+#include "side_commands.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -18,34 +15,6 @@ namespace {
 constexpr size_t kInputSets = 4;
 constexpr int kLabelSets = 251;
 constexpr int kWarmUpSteps = 3;
-
-using Report = std::map<std::string, double>;
-
-class Settings {
- public:
-  void add(const std::string& word) {
-    const size_t equals = word.find('=');
-    if (equals == std::string::npos) throw lz::Error("expected NAME=VALUE, not " + word);
-    values_[word.substr(0, equals)] = word.substr(equals + 1);
-  }
-  std::string text(const std::string& name) const { return values_.contains(name) ? values_.at(name) : ""; }
-  double number(const std::string& name, double otherwise = 0) const {
-    return values_.contains(name) ? std::stod(values_.at(name)) : otherwise;
-  }
-  std::vector<std::string> list(const std::string& name) const {
-    std::vector<std::string> items;
-    std::istringstream all(text(name));
-    for (std::string item; std::getline(all, item, ',');) items.push_back(item);
-    return items;
-  }
-
- private:
-  std::map<std::string, std::string> values_;
-};
-
-double seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 workloads::Workload workloadOf(const Settings& settings) {
   workloads::Workload workload;
@@ -169,18 +138,9 @@ class Training {
   double loss_ = 0;
 };
 
-void print(const Report& report) {
-  for (const auto& [name, value] : report) std::cout << name << '=' << std::setprecision(7) << value << ' ';
-  std::cout << '\n' << std::flush;
-}
-
 void serve(std::optional<Training>& training) {
   for (std::string line; std::getline(std::cin, line);) {
-    std::istringstream words(line);
-    std::string command;
-    words >> command;
-    Settings settings;
-    for (std::string word; words >> std::quoted(word);) settings.add(word);
+    const auto [command, settings] = parseCommand(line);
     if (command == "load") {
       training.emplace(settings);
       print({});
