@@ -8,26 +8,19 @@
 #include "express/files/atomic_write.hpp"
 #include "lazulite/npy.hpp"
 #include "train/data/npy_layout.hpp"
+#include "train/data/zip_reader.hpp"
 
 namespace lz {
 namespace {
 
 constexpr std::string_view kExtension = ".npy";
-/// Deflate packs no tighter than this, so an entry that claims more is refused before memory is taken for it.
-constexpr uint64_t kTightestPacking = 1032;
 
-/// An archive over bytes in memory.
-class Archive {
+/// An archive that is put together in memory.
+class NewArchive {
  public:
-  Archive(std::span<const std::byte> bytes, int flags)
-      : source_(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free) {
-    if (!source_) throw std::bad_alloc();
-    zip_error_t error;
-    zip_error_init(&error);
-    zip_.reset(zip_open_from_source(source_.get(), flags, &error));
-    const std::string cause = zip_error_strerror(&error);
-    zip_error_fini(&error);
-    if (!zip_) fail<FileError>("it is not an .npz file, or is truncated (", cause, ")");
+  NewArchive() : source_(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free) {
+    if (source_) zip_.reset(zip_open_from_source(source_.get(), ZIP_TRUNCATE, nullptr));
+    if (!zip_) throw std::bad_alloc();
     zip_source_keep(source_.get());
   }
 
@@ -52,37 +45,18 @@ class Archive {
   std::unique_ptr<zip_t, void (*)(zip_t*)> zip_{nullptr, zip_discard};
 };
 
-FileContents unpack(const Archive& archive, const zip_stat_t& entry, uint64_t archiveBytes) {
-  if (entry.size / kTightestPacking > archiveBytes) fail<FileError>("it claims more than the file can hold");
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive.get(), entry.index, 0),
-                                                               zip_fclose);
-  archive.require(file != nullptr);
-  const auto bytes = std::make_shared<Tensor>(DType::UInt8, Shape{static_cast<int64_t>(entry.size)});
-  auto* data = static_cast<std::byte*>(bytes->mutableData());
-  // Reading past the end is what makes libzip compare the checksum.
-  std::byte extra{};
-  if (zip_fread(file.get(), data, entry.size) != bytes->count() || zip_fread(file.get(), &extra, 1) != 0) {
-    fail<FileError>("it is damaged (", zip_file_strerror(file.get()), ")");
-  }
-  return {{data, entry.size}, bytes};
-}
-
 }  // namespace
 
 std::map<std::string, Tensor> readNpz(const std::filesystem::path& path) {
   std::string place;
   try {
-    const FileContents file = FileContents::map(path);
-    if (file.bytes.empty()) fail<FileError>("it is empty");
-    const Archive archive(file.bytes, ZIP_RDONLY);
+    const ZipReader archive(FileContents::map(path));
     std::map<std::string, Tensor> tensors;
-    for (int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-      zip_stat_t entry;
-      archive.require(zip_stat_index(archive.get(), index, 0, &entry) == 0);
-      std::string name = entry.name;
+    for (const std::string& entry : archive.names()) {
+      std::string name = entry;
       if (name.ends_with(kExtension)) name.resize(name.size() - kExtension.size());
       place = message("the array \"", name, "\" of ");
-      tensors[name] = parseNpy(unpack(archive, entry, file.bytes.size()));
+      tensors[name] = parseNpy(archive.read(entry));
     }
     return tensors;
   } catch (const Error& error) {
@@ -95,7 +69,7 @@ void writeNpz(const std::map<std::string, Tensor>& tensors, const std::filesyste
   try {
     if (tensors.empty()) fail("there are no arrays to write");
     std::deque<NpyParts> kept;
-    Archive archive({}, ZIP_TRUNCATE);
+    NewArchive archive;
     for (const auto& [name, tensor] : tensors) {
       NpyParts& parts = kept.emplace_back(tensor);
       const std::array<zip_buffer_fragment_t, 2> fragments{
