@@ -8,6 +8,7 @@ target_link_libraries(lazulite_command PRIVATE CLI11::CLI11 nlohmann_json::nlohm
 target_compile_definitions(lazulite_command PRIVATE "LAZULITE_VERSION=\"${PROJECT_VERSION}\"")
 # It only parses arguments and prints, and CLI11 takes long to optimise.
 target_compile_options(lazulite_command PRIVATE -O0)
+set_target_properties(lazulite_command PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 get_target_property(dependency_path lazulite_library INSTALL_RPATH)

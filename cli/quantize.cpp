@@ -1,0 +1,8 @@
+// `lazulite quantize`.
+#include "commands.hpp"
+
+namespace lz::cli {
+
+void addQuantize(CLI::App& /*app*/) {}
+
+}  // namespace lz::cli
