@@ -65,7 +65,7 @@ class InferenceBench(Bench):
 
     def start_peer(self, runtime: Runtime, case: Case, kind: str = "") -> tuple[Side, Report] | str:
         """On its own format unless `kind` is given. A text says why it takes no part."""
-        # ncnn's models are for one sample.
+        # ncnn's models describe one sample, whatever the batch.
         file = self.files.converted(
             case.with_batch(1) if runtime.package == "ncnn" else case, kind or runtime.kind
         )

@@ -27,6 +27,10 @@ def like_a_trained_model(name: str) -> Any:
 
     torch.manual_seed(0)
     model = MODELS[name](Variant(dropout=False)).requires_grad_(False)
+    for module in model.modules():
+        # The export of PyTorch's fused attention looks for NaNs, which ncnn and MNN cannot convert.
+        if hasattr(module, "set_attn_implementation"):
+            module.set_attn_implementation("eager")
     for parameter in model.parameters():
         if parameter.min() == parameter.max():
             parameter += 0.05 * torch.randn_like(parameter)

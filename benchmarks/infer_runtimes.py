@@ -65,20 +65,19 @@ def openvino(ov: Any, file: str, x: Array, y: Array, threads: int, bf16: bool) -
 
 
 def ncnn(library: Any, file: str, x: Array, y: Array, threads: int, bf16: bool) -> Call:
-    """Takes a batch one sample at a time."""
     net = library.Net()
     net.opt.num_threads = threads
     for option in ("vulkan_compute", "fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
         setattr(net.opt, f"use_{option}", False)
     if net.load_param(file) != 0 or net.load_model(str(Path(file).with_suffix(".bin"))) != 0:
         sys.exit(f"ncnn cannot load {file}")
-    samples = [library.Mat(sample).clone() for sample in narrowed(x)]
+    samples = narrowed(x)
+    batch = library.Mat(samples, batch_index=0).clone()
 
     def call() -> Array:
-        for row, sample in enumerate(samples):
-            with net.create_extractor() as extractor:
-                extractor.input("in0", sample)
-                y[row] = extractor.extract("out0")[1].numpy()
+        with net.create_extractor() as extractor:
+            extractor.input("in0", batch)
+            y[:] = extractor.extract("out0")[1].numpy(batch_index=0)
         return y
 
     return call
