@@ -5,15 +5,9 @@
 #include <vector>
 
 #include "backend/team.hpp"
-#include "lazulite/shape.hpp"
+#include "core/moves.hpp"
 
 namespace lz {
-
-/// In elements. A stride may be negative, and in a source 0.
-struct StridedView {
-  Ints strides;
-  int64_t offset = 0;
-};
 
 class StridedCopy {
  public:

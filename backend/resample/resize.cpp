@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "backend/gemm/strided.hpp"
-#include "backend/resample/filter.hpp"
 #include "backend/resample/resample.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
+#include "core/resize_filter.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/resample/resize.cpp"

@@ -8,6 +8,10 @@ namespace lz {
 Program foldConstants(Program program, const Evaluator& evaluate) {
   // A cached plan keeps its constants, and a large one is often cheaper to recompute than to read.
   constexpr size_t kLargestFoldedBytes = 256 << 10;
+  return foldConstants(std::move(program), evaluate, kLargestFoldedBytes);
+}
+
+Program foldConstants(Program program, const Evaluator& evaluate, size_t largestBytes) {
   std::vector<bool> known(program.values.size());
   for (size_t id = 0; id < known.size(); ++id) known[id] = static_cast<bool>(program.values[id].constant);
 
@@ -24,9 +28,8 @@ Program foldConstants(Program program, const Evaluator& evaluate) {
     const auto& [op, attributes, inputs, outputs, precision, partOf] = instruction;
     folded.push_back(op != Op::Pause && op != Op::CustomKernel && op != Op::Expand &&
                      std::all_of(inputs.begin(), inputs.end(), [&](ValueId id) { return known[id]; }) &&
-                     std::all_of(outputs.begin(), outputs.end(), [&](ValueId id) {
-                       return program.typeOf(id).bytes() <= kLargestFoldedBytes;
-                     }));
+                     std::all_of(outputs.begin(), outputs.end(),
+                                 [&](ValueId id) { return program.typeOf(id).bytes() <= largestBytes; }));
     if (!folded.back()) {
       std::for_each(inputs.begin(), inputs.end(), want);
     } else if (op == Op::Reshape && program.values[inputs[0]].constant) {

@@ -21,6 +21,8 @@ using Evaluator = std::function<std::vector<Tensor>(Program)>;
 
 /// Replaces small values that depend on constants alone by constants.
 Program foldConstants(Program program, const Evaluator& evaluate);
+/// The same for values of up to `largestBytes`.
+Program foldConstants(Program program, const Evaluator& evaluate, size_t largestBytes);
 
 /// Computes only the part of a value that slices read, and only the part of a gradient that is not zero.
 Program narrowToSlices(Program program);

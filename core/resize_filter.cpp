@@ -1,5 +1,5 @@
 // Works out where each resized element lies, and the weights of its neighbours.
-#include "backend/resample/filter.hpp"
+#include "core/resize_filter.hpp"
 
 #include <algorithm>
 #include <cmath>
