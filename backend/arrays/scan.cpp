@@ -10,7 +10,7 @@ namespace lz {
 namespace {
 
 // Columns scanned side by side: their running values stay in L1.
-constexpr int64_t kColumns = 256;
+constexpr int64_t kScannedColumns = 256;
 
 template <typename T>
 class ScanKernel : public Kernel {
@@ -43,20 +43,20 @@ class ScanKernel : public Kernel {
 
   template <typename Next>
   void scan(T* y, Running start, const Next& next) const {
-    const int64_t strips = ceilDivide(x_.inner, kColumns);
+    const int64_t strips = ceilDivide(x_.inner, kScannedColumns);
     parallelFor(threads_, x_.outer * strips, [&](int, Range range) {
       const int64_t size = x_.size;
       const int64_t step = reverses_ ? -x_.inner : x_.inner;
       for (int64_t strip = range.begin; strip < range.end; ++strip) {
-        const int64_t column = strip % strips * kColumns;
+        const int64_t column = strip % strips * kScannedColumns;
         int64_t at = (strip / strips * size + (reverses_ ? size - 1 : 0)) * x_.inner + column;
         if (x_.inner == 1) {
           Running running = start;
           for (int64_t i = 0; i < size; ++i, at += step) y[at] = static_cast<T>(running = next(running, at));
           continue;
         }
-        const int64_t columns = std::min(kColumns, x_.inner - column);
-        std::array<Running, kColumns> running;
+        const int64_t columns = std::min(kScannedColumns, x_.inner - column);
+        std::array<Running, kScannedColumns> running;
         std::fill_n(running.begin(), columns, start);
         for (int64_t i = 0; i < size; ++i, at += step) {
 #pragma omp simd

@@ -205,9 +205,9 @@ class Filter final : public ArrangingKernel<float> {
   GroupWalk walk_;
 };
 
-class WeightGradient final : public Kernel {
+class FilterGradient final : public Kernel {
  public:
-  WeightGradient(const KernelRequest& request, const ConvShape& shape)
+  FilterGradient(const KernelRequest& request, const ConvShape& shape)
       : channels_(shape.groups),
         taps_(shape.window.taps()),
         walk_(request, shape, scratch_),
@@ -244,7 +244,7 @@ class WeightGradient final : public Kernel {
 }  // namespace
 
 KernelPtr makeDepthwiseConv(const KernelRequest& request, const ConvShape& shape) {
-  if (request.op == Op::ConvWeightGradient) return std::make_unique<WeightGradient>(request, shape);
+  if (request.op == Op::ConvWeightGradient) return std::make_unique<FilterGradient>(request, shape);
   return std::make_unique<Filter>(request, shape);
 }
 

@@ -10,7 +10,7 @@
 namespace lz {
 namespace {
 
-constexpr size_t kLeastBytes = 16 << 10;
+constexpr size_t kLeastDroppedBytes = 16 << 10;
 
 size_t largestOf(const Program& program, const ValueIds& ids) {
   size_t bytes = 0;
@@ -85,8 +85,8 @@ Checkpoints::Checkpoints(const Program& program)
     // A user's kernel need not give the same result twice, and statistics cost a pass but little memory.
     const size_t least = instruction.op == Op::Fused ? largestOf(program, instruction.inputs) / 8 : 0;
     for (const ValueId output : instruction.outputs) {
-      isFixed_[output] =
-          instruction.op == Op::CustomKernel || program.typeOf(output).bytes() < std::max(least, kLeastBytes);
+      isFixed_[output] = instruction.op == Op::CustomKernel ||
+                         program.typeOf(output).bytes() < std::max(least, kLeastDroppedBytes);
     }
   }
   for (const ValueId output : program.outputs) isFixed_[memoryOf_[output]] = true;

@@ -1,6 +1,7 @@
 // The families of rules that make up `networkRules`, and what their op functions share.
 #pragma once
 
+#include "core/ops/array_rows.hpp"
 #include "express/apply.hpp"
 #include "express/op_rules.hpp"
 
@@ -20,12 +21,7 @@ RuleRows recurrentRules();
 /// where the operands depend on each other.
 VARPS pullBack(const std::function<VARPS(const VARPS&)>& function, VARPS operands, const VARPS& dys);
 
-/// The dtype in which kernels work on `dtype`: 16-bit floats are widened.
-constexpr DType widened(DType dtype) {
-  return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32 : dtype;
-}
-
-/// The same, but integers of up to 32 bits become a float that holds them exactly.
+/// As `widened`, but integers of up to 32 bits become a float that holds them exactly.
 inline DType exactFloat(DType dtype) {
   if (isFloating(dtype) || byteSize(dtype) > 4) return widened(dtype);
   return byteSize(dtype) < 4 ? DType::Float32 : DType::Float64;

@@ -12,13 +12,13 @@ namespace {
 
 using Path = std::filesystem::path;
 using OptionalPath = std::optional<Path>;
-using Text = std::map<std::string, std::string>;
+using Identity = std::map<std::string, std::string>;
 
 void bindCheckpoints(py::module_& top) {
   using Functions = std::pair<std::function<TensorMap()>, std::function<void(const TensorMap&)>>;
   py::class_<CheckpointParts>(top, "_CheckpointParts")
       .def(py::init([](Schedule* schedule, DataLoader* loader, const std::map<std::string, Functions>& others,
-                       bool frozen, bool random, const Text& identity) {
+                       bool frozen, bool random, const Identity& identity) {
         CheckpointParts parts{schedule, loader, {}, frozen, random, identity};
         for (const auto& [name, functions] : others) parts.others[name] = {functions.first, functions.second};
         return parts;

@@ -4,6 +4,7 @@
 
 #include "lazulite/inspect.hpp"
 #include "lazulite/lazulite.hpp"
+#include "tests/backend/random_weight.hpp"
 
 namespace lz {
 namespace {
@@ -14,7 +15,6 @@ using testing::Not;
 using testing::UnorderedElementsAre;
 
 VARP data(const Shape& shape) { return constant(randomNormal(shape).read()); }
-VARP weight(const Shape& shape) { return parameter(randomNormal(shape).read()); }
 
 std::vector<std::string> kernelsOf(const VARP& result) {
   const Profiler profiler;

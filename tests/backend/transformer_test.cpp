@@ -4,6 +4,7 @@
 #include <random>
 
 #include "lazulite/lazulite.hpp"
+#include "tests/backend/random_weight.hpp"
 
 namespace lz {
 namespace {
@@ -13,8 +14,6 @@ using testing::HasSubstr;
 using testing::Not;
 
 using Graph = std::function<VARPS()>;
-
-VARP weight(const Shape& shape) { return parameter(randomNormal(shape).read()); }
 
 /// The result and the gradients of a sum that weighs each of its elements differently.
 VARPS withGradients(const VARP& y, const VARPS& xs) {

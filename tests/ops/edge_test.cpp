@@ -17,6 +17,7 @@
 #include "lazulite/ops/reduction.hpp"
 #include "lazulite/random_state.hpp"
 #include "tests/ops/naive.hpp"
+#include "tests/ops/refusal.hpp"
 
 namespace lz::test {
 namespace {
@@ -26,11 +27,6 @@ using Floats = std::vector<float>;
 VARP trained(const Floats& values) { return parameter(values, {std::ssize(values)}); }
 VARP longs(const Ints& values) { return buffer(Tensor::from(values, {std::ssize(values)})); }
 Floats gradientOfSum(const VARP& y, const VARP& x) { return grad(sum(y), {x})[0].toVector<float>(); }
-
-template <typename Exception>
-void expectRefusal(const std::string& cause, const std::function<VARP()>& build) {
-  EXPECT_THAT([&] { build().read(); }, testing::ThrowsMessage<Exception>(testing::HasSubstr(cause)));
-}
 
 TEST(Edge, PowersHaveFiniteGradientsAtZero) {
   const VARP x = trained({0});

@@ -19,6 +19,7 @@
 #include "lazulite/ops/resample.hpp"
 #include "lazulite/ops/reshape.hpp"
 #include "lazulite/random_state.hpp"
+#include "tests/ops/refusal.hpp"
 
 namespace lz::test {
 namespace {
@@ -36,11 +37,6 @@ double errorOf(const VARP& actual, const VARP& expected) {
 VARPS inFloat64(VARPS variables) {
   for (VARP& x : variables) x = cast(x, DType::Float64);
   return variables;
-}
-
-template <typename Exception = ShapeError>
-void expectRefusal(const std::string& cause, const std::function<VARP()>& build) {
-  EXPECT_THAT([&] { build().read(); }, testing::ThrowsMessage<Exception>(testing::HasSubstr(cause)));
 }
 
 TEST(Network, StridedDepthwiseWeightGradientCountsTheTapsInside) {

@@ -10,7 +10,7 @@
 namespace lz {
 namespace {
 
-constexpr std::pair<const char*, int64_t EpochReport::*> kCounts[] = {
+constexpr std::pair<const char*, int64_t EpochReport::*> kReportCounts[] = {
     {"epoch", &EpochReport::epoch},
     {"steps", &EpochReport::steps},
     {"skipped_steps", &EpochReport::skippedSteps}};
@@ -35,7 +35,7 @@ std::vector<Named<std::vector<double>>> columnsOf(const History& history) {
     for (const EpochReport& epoch : history)
       columns.back().value.push_back(static_cast<double>(valueOf(epoch)));
   };
-  for (const auto& [name, member] : kCounts) add(name, std::mem_fn(member));
+  for (const auto& [name, member] : kReportCounts) add(name, std::mem_fn(member));
   for (const auto& [name, member] : kAmounts) add(name, std::mem_fn(member));
   for (const auto& [prefix, member] : kScores) {
     std::set<std::string> names;
@@ -69,7 +69,8 @@ History historyIn(const TensorMap& state) {
   const auto fill = [&](const auto& values, const auto& place) {
     for (size_t i = 0; i < history.size(); ++i) place(history[i]) = values[i];
   };
-  for (const auto& [name, member] : kCounts) fill(column(name).toVector<int64_t>(), std::mem_fn(member));
+  for (const auto& [name, member] : kReportCounts)
+    fill(column(name).toVector<int64_t>(), std::mem_fn(member));
   for (const auto& [name, member] : kAmounts) fill(column(name).toVector<double>(), std::mem_fn(member));
   for (const auto& [prefix, member] : kScores) {
     for (const auto& score : partUnder(prefix, state)) {
