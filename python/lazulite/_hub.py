@@ -8,6 +8,7 @@ from lazulite._core.top import FileError
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _MODEL_FILE = re.compile(r".*\.(lz|onnx|safetensors|pt|pt2|pth|bin|param|mnn|json|zip)", re.IGNORECASE)
 _FILES = [
+    "chat_template.jinja",
     "config.json",
     "generation_config.json",
     "preprocessor_config.json",
