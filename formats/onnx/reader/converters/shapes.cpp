@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/ops/slicing.hpp"
+#include "formats/import/image_ops.hpp"
 #include "formats/onnx/reader/converter_table.hpp"
 
 namespace lz::onnx_reader {
@@ -157,24 +158,14 @@ VARP range(const Node& n) {
   return cast(cast(countTo(count), wide) * step + start, dtype);
 }
 
-VARP depthToSpace(const Node& n) {
-  const VARP& x = n.inputOfRank(0, 4);
-  const int64_t block = n.integer("blocksize");
-  const VARP batch = sizeOf(x, 0);
-  const VARP channels = truncDivide(sizeOf(x, 1), scalar(block) * block);
-  const VARP pixels = sizesOf(x, 2, 4);
-  const VARP blocks = n.choice("mode", {"DCR", "CRD"}) == 0
-                          ? permute(reshaped(x, {batch, block, block, channels, pixels}), {0, 3, 4, 1, 5, 2})
-                          : permute(reshaped(x, {batch, channels, block, block, pixels}), {0, 1, 4, 2, 5, 3});
-  return flatten(flatten(blocks, 4, 5), 2, 3);
+VARP depthMoved(const Node& n) {
+  return depthToSpace(
+      n.inputOfRank(0, 4), n.integer("blocksize"),
+      n.choice("mode", {"DCR", "CRD"}) == 0 ? BlockOrder::PixelFirst : BlockOrder::ChannelFirst);
 }
 
-VARP spaceToDepth(const Node& n) {
-  const VARP& x = n.inputOfRank(0, 4);
-  const int64_t block = n.integer("blocksize");
-  const VARP blocks = reshaped(x, {sizesOf(x, 0, 2), truncDivide(sizeOf(x, 2), block), block,
-                                   truncDivide(sizeOf(x, 3), block), block});
-  return flatten(permute(blocks, {0, 3, 5, 1, 2, 4}), 1, 3);
+VARP spaceMoved(const Node& n) {
+  return spaceToDepth(n.inputOfRank(0, 4), n.integer("blocksize"), BlockOrder::PixelFirst);
 }
 
 }  // namespace
@@ -198,12 +189,12 @@ ConverterRows shapeConverters() {
        [](const Node& n) { return sizesOf(n.input(0), n.integer("start", 0), n.integer("end", kMaxRank)); }},
       {"Size", [](const Node& n) { return prod(shapeOf(n.input(0))); }},
 
-      {"DepthToSpace", depthToSpace},
+      {"DepthToSpace", depthMoved},
       {"Expand", [](const Node& n) { return expanded(n.input(0), {shapeInput(n, 1)}); }},
       {"Flatten", flattened},
       {"Identity", identity},
       {"Reshape", reshapeOf},
-      {"SpaceToDepth", spaceToDepth},
+      {"SpaceToDepth", spaceMoved},
       {"Squeeze", squeezed, "without `axes`, a free size must be 1 always or never"},
       {"Transpose", transposed},
       {"Unsqueeze", unsqueezed},

@@ -40,21 +40,12 @@ struct Sliding {
       fail<ShapeError>("a window of ", count, " axes does not fit the input ", declaredType(x));
     }
     if (!padsToSame()) return;
-    SizeParts totals;
-    for (size_t i = 0; i < count; ++i) {
-      const VARP last = stride[i] == 1 ? scalar(0) : remainder(sizeOf(x, 2 + i) - 1, stride[i]);
-      totals.emplace_back(maximum(axes[i].extent() - 1 - last, 0));
-    }
-    const std::optional<Ints> known = knownIntegers(joined(totals));
-    if (!known) freePadding = joined(totals);
-    for (size_t i = 0; known && i < count; ++i) spread(i, (*known)[i]);
+    same.emplace(x, axes, autoPad == AutoPad::SameLower);
+    padding = same->known();
   }
 
-  VARP padded(const VARP& x, double value = 0) const {
-    if (!freePadding) return x;
-    const VARP before = floorDivide(autoPad == AutoPad::SameUpper ? freePadding : freePadding + 1, 2);
-    return padBy(x, before, freePadding - before, PadMode::Constant, value);
-  }
+  bool hasFreePadding() const { return same && !same->isKnown(); }
+  VARP padded(const VARP& x, double value = 0) const { return same ? same->padded(x, value) : x; }
 
   Ints kernel;
   size_t count;
@@ -63,7 +54,7 @@ struct Sliding {
   AutoPad autoPad;
   Ints padding;
   std::vector<WindowAxis> axes;
-  VARP freePadding;
+  std::optional<PaddingToSame> same;
 };
 
 Ints kernelOf(const Node& n, const VARP& weight) {
@@ -128,7 +119,7 @@ VARPS maxPooled(const Node& n) {
         cast(maxPool(window.padded(real, -std::numeric_limits<double>::infinity()), window.kernel, options),
              x.dtype())};
   }
-  if (window.freePadding) fail("indices are not supported where auto_pad depends on a free size");
+  if (window.hasFreePadding()) fail("indices are not supported where auto_pad depends on a free size");
   const auto [values, indices] = maxPoolWithIndices(x, window.kernel, options);
   const VARP channel = positionsAlong(x, 0, x.rank() - 1) * sizeOf(x, 1) + positionsAlong(x, 1, x.rank() - 2);
   return {values, channel * prod(sizesOf(x, 2, x.rank())) +
@@ -155,15 +146,9 @@ VARP lpPooled(const Node& n) {
   return pow(windowSums(n, poolWindow(n, x), pow(abs(x), p)), 1 / p);
 }
 
-VARP localResponseNorm(const Node& n) {
-  const VARP& x = n.input(0);
-  spatialAxes(x);
-  const int64_t size = n.integer("size");
-  const VARP squares = unsqueeze(flatten(square(x), 2), {1});
-  const VARP means =
-      averagePool(squares, {size, 1}, {.stride = {1}, .padding = {(size - 1) / 2, 0, size / 2, 0}});
-  return x * pow(reshaped(means, {shapeOf(x)}) * n.real("alpha", 1e-4) + n.real("bias", 1),
-                 -n.real("beta", 0.75));
+VARP responseNormalized(const Node& n) {
+  return localResponseNorm(n.input(0), n.integer("size"), n.real("alpha", 1e-4), n.real("beta", 0.75),
+                           n.real("bias", 1));
 }
 
 /// Adds columns [N, C * taps, windows] back into an image.
@@ -195,12 +180,6 @@ VARP columnsToImage(const Node& n) {
 
 }  // namespace
 
-Ints spatialAxes(const VARP& x) {
-  if (x.rank() < 3) fail<ShapeError>(declaredType(x), " lacks a spatial axis after its first two");
-  const Ints axes = allAxes(x.rank());
-  return {axes.begin() + 2, axes.end()};
-}
-
 VARP convolved(const Node& n, const VARP& x, const VARP& weight, const VARP& bias) {
   Sliding window(n, kernelOf(n, weight));
   window.fit(x);
@@ -211,7 +190,7 @@ VARP convolved(const Node& n, const VARP& x, const VARP& weight, const VARP& bia
 VARP averaged(const Node& n, const VARP& x) {
   const Sliding window = poolWindow(n, x);
   const bool countsPadding = n.flag("count_include_pad");
-  if (window.freePadding && !countsPadding) {
+  if (window.hasFreePadding() && !countsPadding) {
     const VARP ones = expanded(scalar(1, x.dtype()), {1, 1, sizesOf(x, 2, x.rank())});
     return windowSums(n, window, x) / windowSums(n, window, ones);
   }
@@ -235,7 +214,7 @@ ConverterRows windowConverters() {
          return vectorNorm(n.input(0), static_cast<double>(n.integer("p", 2)), spatialAxes(n.input(0)), true);
        }},
       {"GlobalMaxPool", [](const Node& n) { return amax(n.input(0), spatialAxes(n.input(0)), true); }},
-      {"LRN", localResponseNorm},
+      {"LRN", responseNormalized},
   };
 }
 
