@@ -1,13 +1,15 @@
 // The formats of `lazulite::lazulite`. The first that recognises a file reads it.
 #include "express/files/model_format.hpp"
 #include "formats/hugging_face/hugging_face_format.hpp"
+#include "formats/ncnn/ncnn_format.hpp"
 #include "formats/onnx/onnx_format.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
 
 namespace lz {
 
 std::span<const ModelFormat> modelFormats() {
-  static const ModelFormat formats[] = {lzFormat(), safetensorsFormat(), onnxFormat(), huggingFaceFormat()};
+  static const ModelFormat formats[] = {lzFormat(), safetensorsFormat(), onnxFormat(), ncnnFormat(),
+                                        huggingFaceFormat()};
   return formats;
 }
 

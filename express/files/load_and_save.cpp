@@ -6,10 +6,13 @@
 namespace lz {
 namespace {
 
-std::string knownExtensions() {
+bool isWritable(const ModelFormat& format) { return format.write != nullptr || format.writeFiles != nullptr; }
+
+std::string knownExtensions(bool onlyWritable = false) {
   std::string text;
   for (const ModelFormat& format : modelFormats()) {
-    if (!format.extension.empty()) text += message(text.empty() ? "" : ", ", format.extension);
+    if (format.extension.empty() || (onlyWritable && !isWritable(format))) continue;
+    text += message(text.empty() ? "" : ", ", format.extension);
   }
   return text;
 }
@@ -43,10 +46,10 @@ Model readPath(const std::filesystem::path& path) {
 
 const ModelFormat& formatToWrite(const std::filesystem::path& path) {
   for (const ModelFormat& format : modelFormats()) {
-    if (path.extension() == format.extension) return format;
+    if (isWritable(format) && path.extension() == format.extension) return format;
   }
   if (folderFormat() && isFolder(path)) return *folderFormat();
-  fail<FileError>("the extension picks the format, and must be one of ", knownExtensions(),
+  fail<FileError>("the extension picks the format, and must be one of ", knownExtensions(true),
                   folderFormat() ? "; for a Hugging Face folder, end the path with a slash" : "");
 }
 

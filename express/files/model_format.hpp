@@ -13,7 +13,7 @@ namespace lz {
 
 /// Its functions throw with the cause alone; the caller adds the path.
 struct ModelFormat {
-  /// With its dot. It picks the format when saving.
+  /// With its dot. It picks the format when saving, if the format can be written.
   std::string_view extension;
   /// Picks the format when loading.
   bool (*recognizes)(std::span<const std::byte> bytes) = nullptr;

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/message.hpp"
+#include "formats/ncnn/ncnn_format.hpp"
 #include "formats/onnx/onnx_format.hpp"
 
 namespace lz {
@@ -14,7 +15,7 @@ struct ConvertingFormat {
   std::map<std::string, std::string> (*builtInOps)();
 };
 
-constexpr ConvertingFormat kFormats[] = {{"onnx", builtInOnnxOps}};
+constexpr ConvertingFormat kFormats[] = {{"onnx", builtInOnnxOps}, {"ncnn", builtInNcnnLayers}};
 
 const ConvertingFormat& formatNamed(const std::string& name) {
   std::string names;

@@ -26,6 +26,9 @@ struct ForeignNode {
   std::vector<Tensor> constants;
   std::map<std::string, ForeignAttribute> attributes;
   int outputCount = 1;
+  /// For an ncnn layer, and otherwise empty: the next weight of the .bin file, as the parameter "layer.name".
+  /// A `tagged` one starts with four bytes that say how it is coded; any other is float32.
+  std::function<VARP(const std::string& name, const Shape& shape, bool tagged)> readWeight = {};
 };
 
 /// Builds a node's outputs with the op functions, so that they train, save and export like any others.

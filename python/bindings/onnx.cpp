@@ -57,7 +57,16 @@ void bindOnnx(Package& package) {
                              "A variable for each input, or None for one that is left out.")
       .def_property_readonly("constants", constantsOf,
                              "For each input, an array if the file fixes it, or None.")
-      .def_property_readonly("attributes", attributesOf, "Numbers, strings, lists and arrays, by name.");
+      .def_property_readonly("attributes", attributesOf, "Numbers, strings, lists and arrays, by name.")
+      .def(
+          "read_weight",
+          [](const ForeignNode& node, const std::string& name, const Shape& shape, bool tagged) {
+            if (!node.readWeight) throw Error("only an ncnn layer reads its own weights");
+            return node.readWeight(name, shape, tagged);
+          },
+          "name"_a, "shape"_a, "tagged"_a = false,
+          "For an ncnn layer, the next weight of the .bin file as a parameter. A tagged one starts with its "
+          "coding.");
   package.top.def(
       "register_converter",
       [](const std::string& format, const std::string& op, const std::optional<py::function>& converter) {
