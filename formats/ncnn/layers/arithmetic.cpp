@@ -141,7 +141,7 @@ VARP reduction(Layer& l) {
 
 VARP shrunk(Layer& l) {
   const VARP& x = l.input();
-  return where(abs(x) > l.real(1, 0.5), x - sign(x) * l.real(0), x);
+  return where(abs(x) > l.real(1, 0.5), x - sign(x) * l.real(0), 0);
 }
 
 /// Between float32, float16 and bfloat16 it only changes how ncnn stores a blob.

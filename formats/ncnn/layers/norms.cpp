@@ -45,16 +45,17 @@ Shape normalizedShape(Layer& l) {
   return shape;
 }
 
-VARP layerNormalized(Layer& l) {
+VARP lastAxesNormalized(Layer& l, bool isCentred) {
   const Shape shape = normalizedShape(l);
-  const auto [weight, bias] = readAffine(l, l.flag(2, true), shape);
-  return layerNorm(l.input(), static_cast<int>(shape.size()), weight, bias, l.real(1, kUsualEpsilon));
-}
-
-VARP rmsNormalized(Layer& l) {
-  const Shape shape = normalizedShape(l);
-  return rmsNorm(l.input(), static_cast<int>(shape.size()),
-                 l.flag(2, true) ? l.readWeight("weight", shape) : VARP(), l.real(1, kUsualEpsilon));
+  const int count = static_cast<int>(shape.size());
+  const double epsilon = l.real(1, kUsualEpsilon);
+  const VARP weight = l.flag(2, true) ? l.readWeight("weight", shape) : VARP();
+  const VARP bias = weight && isCentred ? l.readWeight("bias", shape) : VARP();
+  // With a free width it is not known how many axes hold those elements.
+  const bool isRegrouped = extentOf(l.input(), -1) != shape.back();
+  const VARP x = isRegrouped ? reshaped(l.input(), {sizeOf(l.input(), 0), -1, shape[0]}) : l.input();
+  const VARP y = isCentred ? layerNorm(x, count, weight, bias, epsilon) : rmsNorm(x, count, weight, epsilon);
+  return isRegrouped ? reshaped(y, {shapeOf(l.input())}) : y;
 }
 
 VARP groupNormalized(Layer& l) {
@@ -122,10 +123,10 @@ LayerRows normLayers() {
        [](Layer& l) { return l.input() + perChannel(l.readWeight("bias", {l.positive(0)}), l.input()); }},
       {"GroupNorm", groupNormalized},
       {"InstanceNorm", instanceNormalized},
-      {"LayerNorm", layerNormalized},
+      {"LayerNorm", [](Layer& l) { return lastAxesNormalized(l, true); }},
       {"LRN", responseNormalized},
       {"Normalize", lengthNormalized},
-      {"RMSNorm", rmsNormalized},
+      {"RMSNorm", [](Layer& l) { return lastAxesNormalized(l, false); }},
       {"Scale", channelsScaled},
   };
 }

@@ -1,6 +1,5 @@
 // Converters of convolutions, pooling and resampling.
 #include <array>
-#include <cmath>
 #include <limits>
 
 #include "core/shape_math.hpp"
@@ -191,13 +190,8 @@ VARP interp(Layer& l) {
   // Only the rows of a matrix are resized.
   const int first = dimsOf(x) == 2 ? 1 : 0;
   const std::vector<double> scales = {l.real(1, 1), l.real(2, 1)};
-  VARPS sizes = targetSizes(l);
-  if (sizes.empty()) {
-    const bool areWhole = scales[0] == std::trunc(scales[0]) && scales[1] == std::trunc(scales[1]);
-    if (isNearest || areWhole) return resizeBy(x, {scales.begin() + first, scales.end()}, options);
-    // Interpolation goes by the ratio of the sizes, and not by the scale that gave them.
-    sizes = {sizeNamed(x, 'h') * scales[0], sizeNamed(x, 'w') * scales[1]};
-  }
+  const VARPS sizes = targetSizes(l);
+  if (sizes.empty()) return resizeBy(x, {scales.begin() + first, scales.end()}, options);
   const VARP target = joined({sizes.begin() + first, sizes.end()});
   const std::optional<Ints> known = knownIntegers(target);
   return known ? resize(x, *known, options) : resizeTo(x, target, options);
