@@ -2,9 +2,9 @@
 #include <numbers>
 
 #include "backend/tile/lane_kernels.hpp"
-#include "backend/tile/scalar_math.hpp"
 #include "core/message.hpp"
 #include "core/op_table.hpp"
+#include "core/scalar_math.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/tile/map_kernels.cpp"

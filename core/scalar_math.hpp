@@ -1,4 +1,5 @@
 // Division, powers and shifts that have no vector instruction. None traps, whatever the operands.
+// Generated code contains this file, so it keeps to C++17.
 #pragma once
 
 #include <cmath>
