@@ -9,7 +9,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/lazulite")
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 Python_add_library(lazulite_extension MODULE WITH_SOABI ${bindings})
 lazulite_compile_options(lazulite_extension)
-lazulite_precompile(lazulite_extension bindings/package.hpp)
+lazulite_join_folders(lazulite_extension)
 target_link_libraries(lazulite_extension PRIVATE lazulite::lazulite pybind11::headers dlpack::dlpack)
 set_target_properties(lazulite_extension PROPERTIES
   OUTPUT_NAME _core
@@ -20,7 +20,7 @@ set_target_properties(lazulite_extension PROPERTIES
 set_source_files_properties(bindings/package.cpp PROPERTIES COMPILE_DEFINITIONS "LAZULITE_VERSION=\"${PROJECT_VERSION}\"")
 # Most of this code runs once, at import, and takes long to optimise. Operators are the exception.
 target_compile_options(lazulite_extension PRIVATE -O1)
-set_source_files_properties(bindings/variable_object.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(bindings/variable_object.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/lazulite" lazulite/*.py lazulite/py.typed)
 foreach(source IN LISTS sources)

@@ -1,6 +1,6 @@
 """Runs clang-format, clang-tidy, ruff and mypy on the given files and folders, or on the whole project.
 
-Most of clang-tidy's time goes into headers, so it gets the sources that share compiler flags as one unit.
+Most of clang-tidy's time goes into headers, so it gets each folder as one unit.
 """
 
 import json
@@ -17,7 +17,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ["LAZULITE_BUILD"])
-UNIT_SIZE = 12
 
 
 @dataclass(frozen=True)
@@ -39,29 +38,32 @@ def files_under(paths: list[Path]) -> list[Path]:
     return sorted(found)
 
 
+def compilers_by_source() -> dict[Path, tuple[str, ...]]:
+    compilers = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        flags = tuple(
+            word
+            for word in words[: words.index("-o")]
+            # Another compiler cannot read the precompiled header.
+            if not word.startswith(("-Werror", "-flto", "-fno-fat", "-include")) and "cmake_pch" not in word
+        )
+        file = Path(entry["file"])
+        joined = re.findall(r'#include "(.*)"', file.read_text()) if file.parent.name == "Unity" else [file]
+        compilers.update({Path(source).resolve(): flags for source in joined})
+    return compilers
+
+
 def units_of(sources: list[Path]) -> list[Unit]:
     """Leaves out a source that the build does not compile."""
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): shlex.split(entry["command"]) for entry in entries}
+    compilers = compilers_by_source()
     groups = defaultdict(list)
     for source in sources:
-        if source in commands:
-            words = commands[source]
-            # A Highway source includes itself, so it stands alone.
-            alone = source if "HWY_TARGET_INCLUDE" in source.read_text() else None
-            flags = [
-                word
-                for word in words[: words.index("-o")]
-                # Another compiler cannot read the precompiled header, and without it a missing include shows.
-                if not word.startswith(("-Werror", "-flto", "-fno-fat", "-include"))
-                and "cmake_pch" not in word
-            ]
-            groups[tuple(flags), alone].append(source)
-    return [
-        Unit(compiler, group[start : start + UNIT_SIZE])
-        for (compiler, _), group in groups.items()
-        for start in range(0, len(group), UNIT_SIZE)
-    ]
+        if source in compilers:
+            # A Highway source includes itself, and a program has private names of its own.
+            alone = re.search(r"HWY_TARGET_INCLUDE|^int main\(", source.read_text(), re.M)
+            groups[compilers[source], source if alone else source.parent].append(source)
+    return [Unit(compiler, group) for (compiler, _), group in groups.items()]
 
 
 def tidy(unit: Unit) -> str:
@@ -81,19 +83,7 @@ def tidy(unit: Unit) -> str:
             text=True,
             check=False,
         )
-    if result.returncode == 0:
-        return ""
-    broken = {
-        Path(name) for name in re.findall(r"^(.+?):\d+:\d+: .*\[clang-diagnostic-error", result.stdout, re.M)
-    }
-    if not broken or len(unit.sources) == 1:
-        return result.stdout or result.stderr
-    # Private names of two sources can clash in a unit. Those that failed are tried again without the others.
-    apart = [source for source in unit.sources if source in broken]
-    if len(apart) in (0, len(unit.sources)):
-        apart = unit.sources[::2]
-    rest = [source for source in unit.sources if source not in apart]
-    return tidy(Unit(unit.compiler, apart)) + tidy(Unit(unit.compiler, rest))
+    return "" if result.returncode == 0 else result.stdout or result.stderr
 
 
 def passes_tidy(sources: list[Path]) -> bool:
