@@ -44,7 +44,7 @@ class Chooser {
       if (options_.optimize && i + 1 < list.size() && joinEpilogue(operation, own, list[i + 1])) ++i;
       plan_.steps.push_back({operation});
     }
-    plan_.pause = pause.value_or(plan_.steps.size());
+    plan_.pause = pause.value_or(program_.outputs.empty() ? 0 : plan_.steps.size());
     return operands;
   }
 
