@@ -41,6 +41,10 @@ enum class Op : uint16_t {
   UnpackWeight, PackedMatMul,
   // Checks and reinterpretation in loaded graphs
   Require, BitCast,
+  // Attention over a key-value cache
+  CachedAttention,
+  // Quantised tensors
+  Quantize, Dequantize, IntegerConv, IntegerMatMul, ByteMaxPool,
   Count,
 };
 // clang-format on
