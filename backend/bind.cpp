@@ -197,6 +197,12 @@ class Binder {
                                     : address;
     };
     std::transform(plan_.addresses.begin(), plan_.addresses.end(), plan_.addresses.begin(), resolved);
+    std::vector<bool> addressed(blocks_ + 1);
+    for (const Plan::Address& address : plan_.addresses) addressed[address.block] = true;
+    for (const Update& update : copied_) addressed[placeOf(update.input).block] = true;
+    for (int block = 0; block < blocks_; ++block) {
+      if (addressed[block]) plan_.addressedBlocks.push_back(block);
+    }
     for (const Update& update : copied_) {
       plan_.copies.push_back({resolved(addressOf(update.value)), placeOf(update.input).block,
                               program_.typeOf(update.input).bytes()});

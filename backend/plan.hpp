@@ -62,7 +62,7 @@ struct Plan {
     int block = 0;
     /// Blocks. The first is the largest, and keeps the result.
     std::vector<int> sources;
-    /// Null if it is only packed. Its inputs are `planInputs`.
+    /// Null if it is only packed. It is for one thread, and its inputs are `planInputs`.
     PlanPtr plan;
     std::vector<int> planInputs;
     std::optional<Packing> packing;
@@ -83,6 +83,8 @@ struct Plan {
   /// The first step that overwrites an input.
   size_t firstWrite = 0;
   std::vector<Address> addresses;
+  /// The blocks that they refer to, but for the arena. A weight that is only packed is not among them.
+  std::vector<int> addressedBlocks;
   size_t mostAddresses = 0;
   int arenaBlock = 0;
   std::vector<Output> outputs;

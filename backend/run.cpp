@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backend/derive.hpp"
 #include "backend/observers.hpp"
 #include "backend/team.hpp"
 
@@ -18,48 +19,38 @@ Run::~Run() {
   if (arena_.data != nullptr) returnArena(arena_);
 }
 
-void Run::setInput(size_t index, StoragePtr storage) {
-  pointers_[index] = storage ? storage->data() : nullptr;
-  blocks_[index] = std::move(storage);
-}
+void Run::setInput(size_t index, StoragePtr storage) { blocks_[index] = std::move(storage); }
 
 // NOLINTBEGIN(misc-no-recursion): the plan of a hoisted value hoists nothing
-void Run::prepare(const Plan::Derived& derived) {
-  uint64_t stamps = 0;
-  for (const int source : derived.sources)
-    stamps = (stamps ^ stamps >> 29U) * 0x9E3779B97F4A7C15 + blocks_[source]->stamp();
-  Storage& keeper = *blocks_[derived.sources[0]];
-  StoragePtr result = keeper.findDerived(derived.recipe, stamps);
-  if (!result) {
-    result = blocks_[derived.sources[0]];
-    if (derived.plan) {
-      Run run(derived.plan);
-      for (size_t i = 0; i < derived.planInputs.size(); ++i) run.setInput(i, blocks_[derived.planInputs[i]]);
-      result = run.runToPause()[0].storage();
-    }
-    if (derived.packing) {
-      const StoragePtr plain =
-          std::exchange(result, std::make_shared<Storage>(std::max(derived.packing->bytes, kAlignment)));
-      derived.packing->pack(plain->data(), result->data());
-    }
-    keeper.keepDerived(derived.recipe, stamps, result);
-  }
-  setInput(derived.block, std::move(result));
-}
-
 std::vector<Tensor> Run::runToPause() {
   const ComputeScope scope(plan_->threads);
-  for (const Plan::Derived& derived : plan_->derived) prepare(derived);
+  deriveWeights(*plan_, blocks_);
   std::vector<Tensor> results;
   results.reserve(plan_->outputs.size());
   for (const Plan::Output& output : plan_->outputs) {
-    if (output.allocates) setInput(output.block, std::make_shared<Storage>(output.type.bytes()));
-    results.emplace_back(output.type, blocks_[output.block]);
+    StoragePtr& block = blocks_[output.block];
+    if (output.allocates && !block) block = std::make_shared<Storage>(output.type.bytes());
+    results.emplace_back(output.type, block);
   }
-  if (!plan_->steps.empty()) arena_ = takeArena(plan_->arenaBytes);
-  pointers_[plan_->arenaBlock] = arena_.data;
+  if (!plan_->steps.empty() && pointers_[plan_->arenaBlock] == nullptr) {
+    arena_ = takeArena(plan_->arenaBytes);
+    pointers_[plan_->arenaBlock] = arena_.data;
+  }
   runSteps(0, plan_->pause, true);
   return results;
+}
+
+void Run::runInto(std::span<std::byte* const> outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Plan::Output& output = plan_->outputs[i];
+    if (output.allocates) blocks_[output.block] = std::make_shared<Storage>(outputs[i], nullptr);
+  }
+  const std::vector<Tensor> results = runToPause();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = results[i];
+    if (!plan_->outputs[i].allocates && result.bytes() > 0)
+      result.storage()->copyTo(outputs[i], result.bytes());
+  }
 }
 // NOLINTEND(misc-no-recursion)
 
@@ -76,6 +67,8 @@ void Run::finish() {
 }
 
 void Run::runSteps(size_t first, size_t last, bool interruptible) {
+  for (const int block : plan_->addressedBlocks)
+    pointers_[block] = blocks_[block] ? blocks_[block]->data() : nullptr;
   lz::runSteps(*plan_, {static_cast<int64_t>(first), static_cast<int64_t>(last)}, pointers_.data(),
                {interruptible});
 }

@@ -1,6 +1,8 @@
 // One run of a Plan, with the arena that it leases.
 #pragma once
 
+#include <span>
+
 #include "backend/plan.hpp"
 #include "backend/team.hpp"
 
@@ -28,12 +30,15 @@ class Run {
   void setInput(size_t index, StoragePtr storage);
   /// Computes the outputs, which never point into the arena.
   std::vector<Tensor> runToPause();
+  /// The same into the caller's memory, which overlaps no input.
+  void runInto(std::span<std::byte* const> outputs);
+  /// Memory of the caller's to use instead of an arena from the pool.
+  void lendArena(std::byte* arena) { pointers_[plan_->arenaBlock] = arena; }
   void runToFirstWrite();
   /// Runs the rest, which overwrites inputs. It cannot be interrupted.
   void finish();
 
  private:
-  void prepare(const Plan::Derived& derived);
   void runSteps(size_t first, size_t last, bool interruptible);
 
   PlanPtr plan_;

@@ -8,6 +8,11 @@
 #include "core/storage.hpp"
 
 namespace lz {
+namespace {
+
+[[noreturn]] void failAsEmpty() { fail("the tensor is empty: it was never given a type"); }
+
+}  // namespace
 
 Tensor::Tensor(Type type) : type_(std::move(type)) {
   validateShape(type_.shape, false);
@@ -47,12 +52,17 @@ Tensor Tensor::borrow(Type type, const void* data, std::shared_ptr<const void> o
 }
 
 const void* Tensor::data() const {
-  if (!storage_) fail("the tensor is empty: it was never given a type");
+  if (!storage_) failAsEmpty();
   return storage_->data();
 }
 
 void* Tensor::mutableData() {
-  if (storage_.use_count() != 1 || !storage_->isWritable()) *this = copyOf(type_, data());
+  if (storage_.use_count() != 1 || !storage_->isWritable()) {
+    if (!storage_) failAsEmpty();
+    Tensor copy(type_);
+    storage_->copyTo(copy.storage_->data(), bytes());
+    *this = std::move(copy);
+  }
   storage_->willWrite();
   return storage_->data();
 }

@@ -22,9 +22,16 @@ struct FileContents {
   static FileContents copyOf(std::span<const std::byte> bytes);
 
   /// The tensor that starts at `offset`. Throws unless it lies within the file and holds valid elements.
+  /// It reads the file in place, unless it is small or not aligned.
   Tensor tensorAt(uint64_t offset, const Type& type) const;
 };
 
+/// `file.tensorAt` as a copy. From a mapped file, a large one is made only when its elements are first
+/// needed, so a weight that is only packed never takes memory.
+Tensor copyOfTensorAt(const FileContents& file, uint64_t offset, const Type& type);
+
+/// The file's pages stop counting as the process's memory until they are read again.
+void dropResidentPages(const FileContents& file);
 /// If `tensor` reads a mapped file, its pages stop counting as the process's memory until they are read
 /// again.
 void dropResidentPages(const Tensor& tensor);

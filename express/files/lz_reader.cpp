@@ -1,8 +1,10 @@
 // Reads an .lz file, trusting none of it: checksums find damage, and every index, size and op is checked too.
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <unordered_set>
 
+#include "backend/team.hpp"
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
 #include "express/files/lz_layout.hpp"
@@ -52,6 +54,19 @@ auto& element(List& list, uint32_t index, std::string_view what) {
   return list[index];
 }
 
+std::vector<uint64_t> checksumsOf(const std::vector<std::span<const std::byte>>& parts, uint64_t bytes) {
+  // Less is done before another thread has started.
+  constexpr uint64_t kBytesPerThread = uint64_t{2} << 20;
+  const auto threads = std::clamp<uint64_t>(bytes / kBytesPerThread, 1, Executor::global()->threads());
+  const TeamLease team(static_cast<int>(threads), TeamLease::IfBusy::RunAlone);
+  std::vector<uint64_t> checksums(parts.size());
+  std::atomic<size_t> next = 0;
+  parallelRun(team.threads(), [&](int) {
+    for (size_t i = next++; i < parts.size(); i = next++) checksums[i] = lzChecksum(parts[i]);
+  });
+  return checksums;
+}
+
 class Reader {
  public:
   explicit Reader(const FileContents& file)
@@ -74,6 +89,7 @@ class Reader {
     model.eval = readGraph(*stored_.eval(), model);
     if (stored_.training() != nullptr) model.training = readGraph(*stored_.training(), model);
     if (stored_.batch_obstacle() != nullptr) model.batchObstacle = text(stored_.batch_obstacle());
+    dropResidentPages(file_);
     return model;
   }
 
@@ -133,22 +149,28 @@ class Reader {
   /// Accounts for every byte after the graph.
   void readTensors() {
     const uint64_t dataBytes = header_.fileBytes - header_.dataStart();
+    std::vector<std::span<const std::byte>> parts;
+    std::vector<Type> types;
     uint64_t checked = sizeof header_ + header_.graphBytes;
     for (const stored::Tensor* tensor : *stored_.tensors()) {
-      const Type type = readType(*tensor->type(), /*allowFree=*/false);
+      const Type& type = types.emplace_back(readType(*tensor->type(), /*allowFree=*/false));
       const uint64_t start = header_.dataStart() + tensor->offset();
       if (tensor->offset() > dataBytes || type.bytes() > dataBytes - tensor->offset() || start < checked ||
           start % kLzAlignment != 0) {
-        damaged(describeTensor(tensors_.size()), " is out of place");
+        damaged(describeTensor(parts.size()), " is out of place");
       }
       requireZeros(checked, start);
-      if (lzChecksum(file_.bytes.subspan(start, type.bytes())) != tensor->checksum()) {
-        damaged(describeTensor(tensors_.size()), " does not match its checksum");
-      }
-      tensors_.push_back(file_.tensorAt(start, type));
+      parts.push_back(file_.bytes.subspan(start, type.bytes()));
       checked = start + type.bytes();
     }
     requireZeros(checked, header_.fileBytes);
+    const std::vector<uint64_t> checksums = checksumsOf(parts, dataBytes);
+    for (uint32_t i = 0; i < parts.size(); ++i) {
+      if (checksums[i] != stored_.tensors()->Get(i)->checksum()) {
+        damaged(describeTensor(i), " does not match its checksum");
+      }
+      tensors_.push_back(file_.tensorAt(parts[i].data() - file_.bytes.data(), types[i]));
+    }
   }
 
   ModelSlot readSlot(const stored::Slot& stored) {

@@ -1,4 +1,5 @@
 // From protobuf messages to plain structures: the file itself, and the standard's function bodies.
+#include <google/protobuf/wire_format_lite.h>
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
@@ -136,15 +137,63 @@ Declaration declarationOf(const ::onnx::ValueInfoProto& proto) {
   return declared;
 }
 
+using Bytes = std::span<const std::byte>;
+/// Where in the file the main graph's initializers have their raw data.
+using RawData = std::unordered_map<const TensorProto*, Bytes>;
+
+/// Parses `bytes` into `proto`, but hands each value of the field `number` to `take` instead.
+template <typename Take>
+bool parseExcept(Bytes bytes, google::protobuf::MessageLite& proto, int number, Take take) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  const auto merge = [&](Bytes fields) {
+    return fields.empty() ||
+           proto.MergeFromString({reinterpret_cast<const char*>(fields.data()), fields.size()});
+  };
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  const auto position = [&] { return static_cast<size_t>(stream.CurrentPosition()); };
+  size_t merged = 0;
+  for (size_t start = 0; start < bytes.size(); start = position()) {
+    const uint32_t tag = stream.ReadTag();
+    if (tag != Wire::MakeTag(number, Wire::WIRETYPE_LENGTH_DELIMITED)) {
+      if (!Wire::SkipField(&stream, tag)) return false;
+      continue;
+    }
+    int size = 0;
+    if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) return false;
+    if (!merge(bytes.subspan(merged, start - merged)) || !take(bytes.subspan(position() - size, size)))
+      return false;
+    merged = position();
+  }
+  return merge(bytes.subspan(merged));
+}
+
+/// Protobuf would copy the weights, so they are left in the file.
+bool parseWithoutWeights(const FileContents& file, ::onnx::ModelProto& model, RawData& rawData) {
+  return parseExcept(file.bytes, model, ::onnx::ModelProto::kGraphFieldNumber, [&](Bytes graphBytes) {
+    ::onnx::GraphProto& graph = *model.mutable_graph();
+    return parseExcept(
+        graphBytes, graph, ::onnx::GraphProto::kInitializerFieldNumber, [&](Bytes tensorBytes) {
+          TensorProto& tensor = *graph.add_initializer();
+          return parseExcept(tensorBytes, tensor, TensorProto::kRawDataFieldNumber, [&](Bytes raw) {
+            rawData[&tensor] = raw;
+            return true;
+          });
+        });
+  });
+}
+
 // NOLINTBEGIN(misc-no-recursion): as deep as subgraphs nest, which protobuf's parser limits
 class Parser {
  public:
   /// `owner` holds the messages, to which the attributes point.
-  Parser(const std::filesystem::path& path, std::shared_ptr<const void> owner)
-      : externalData_(path), owner_(std::move(owner)) {}
+  Parser(FileContents file, RawData rawData, std::shared_ptr<const void> owner)
+      : file_(std::move(file)),
+        rawData_(std::move(rawData)),
+        externalData_(file_.path),
+        owner_(std::move(owner)) {}
 
-  /// `release` is called with the position of each initializer that has been read.
-  Graph graphOf(const ::onnx::GraphProto& proto, const std::function<void(int)>& release = {}) {
+  Graph graphOf(const ::onnx::GraphProto& proto) {
     Graph graph;
     std::unordered_map<std::string, Kind> kinds;
     for (const auto* list : {&proto.input(), &proto.output(), &proto.value_info()}) {
@@ -159,7 +208,6 @@ class Parser {
     for (const TensorProto& initializer : proto.initializer()) {
       StoredTensor& tensor = graph.initializers.emplace_back(tensorOf(initializer));
       if (!tensor.kind && kinds.contains(tensor.name)) tensor.kind = kinds[tensor.name];
-      if (release) release(static_cast<int>(graph.initializers.size()) - 1);
     }
     for (const auto& sparse : proto.sparse_initializer()) {
       graph.initializers.push_back(
@@ -263,13 +311,17 @@ class Parser {
     if (proto.data_location() == TensorProto::EXTERNAL) {
       return externalData_.read(entriesOf(proto.external_data()), type);
     }
-    const std::string& raw = proto.raw_data();
+    const auto inFile = rawData_.find(&proto);
+    const Bytes raw = inFile != rawData_.end() ? inFile->second : std::as_bytes(std::span(proto.raw_data()));
     if (raw.empty()) return fromTypedField(proto, type);
     if (raw.size() != type.bytes())
       fail("it has ", raw.size(), " bytes, but ", type, " takes ", type.bytes());
-    return FileContents::copyOf(std::as_bytes(std::span(raw))).tensorAt(0, type);
+    return inFile != rawData_.end() ? copyOfTensorAt(file_, raw.data() - file_.bytes.data(), type)
+                                    : copyOfTensorAt({raw}, 0, type);
   }
 
+  FileContents file_;
+  RawData rawData_;
   ExternalData externalData_;
   std::shared_ptr<const void> owner_;
   int64_t nodes_ = 0;
@@ -320,20 +372,17 @@ StoredModel parseModel(const FileContents& file) {
     fail<FileError>("an ONNX file cannot be larger than 2 GB; its weights belong in external data");
   }
   const auto proto = std::make_shared<::onnx::ModelProto>();
-  if (!proto->ParseFromArray(file.bytes.data(), static_cast<int>(file.bytes.size()))) {
+  RawData rawData;
+  if (!parseWithoutWeights(file, *proto, rawData)) {
     fail<FileError>(
         "it starts like an ONNX file, but is truncated or damaged, or nests deeper than the limit of ",
         kMostNesting);
   }
   if (!proto->has_graph()) fail<FileError>("it starts like an ONNX file, but has no graph");
-  Parser parser(file.path, proto);
-  // So that the weights are not held twice.
-  const auto release = [&](int index) {
-    std::string().swap(*proto->mutable_graph()->mutable_initializer(index)->mutable_raw_data());
-  };
+  Parser parser(file, std::move(rawData), proto);
   StoredModel model{.name = proto->graph().name(),
                     .producer = proto->producer_name(),
-                    .graph = parser.graphOf(proto->graph(), release),
+                    .graph = parser.graphOf(proto->graph()),
                     .opsets = opsetsOf(proto->opset_import()),
                     .metadata = entriesOf(proto->metadata_props()),
                     .owner = proto};
@@ -342,6 +391,7 @@ StoredModel parseModel(const FileContents& file) {
         .domain = domainOf(function.domain()), .op = function.name(), .overload = function.overload()};
     model.functions[call.functionKey()] = parser.functionOf(function);
   }
+  dropResidentPages(file);
   return model;
 }
 
@@ -391,7 +441,7 @@ StoredFunction standardBody(const StoredNode& node, int64_t version, const Bound
   }
   // The body lists every output that the op can have, but defines only those that were asked for.
   while (body->output_size() > call.output_size()) body->mutable_output()->RemoveLast();
-  return Parser({}, body).functionOf(*body);
+  return Parser({}, {}, body).functionOf(*body);
 }
 
 }  // namespace lz::onnx_reader
