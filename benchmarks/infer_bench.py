@@ -70,7 +70,7 @@ class InferenceBench(Bench):
             case.with_batch(1) if runtime.package == "ncnn" else case, kind or runtime.kind
         )
         if file is None:
-            return "no convert"
+            return "cannot convert"
         try:
             side, report = self.start(runtime, case, file)
         except ChildProcessError:

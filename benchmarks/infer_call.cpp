@@ -1,7 +1,10 @@
 // Times a model file from C++: one side of infer.py, whose commands sides.py describes. By hand:
 //   infer_call FILE [seconds=1] [threads=N] [batch=1] [bf16=1] [profile=ops|shapes] [data=FILE] [save=FILE]
 // `data` is a safetensors file with the input x and the right answer y. Without it the inputs are random.
+#include <atomic>
 #include <cmath>
+#include <ctime>
+#include <thread>
 
 #include "lazulite/lazulite.hpp"
 #include "process_memory.hpp"
@@ -33,6 +36,13 @@ double relativeError(const lz::Tensor& found, const lz::Tensor& expected) {
   return difference / size;
 }
 
+std::vector<lz::OutputBuffer> buffersOf(std::vector<lz::Tensor>& tensors) {
+  std::vector<lz::OutputBuffer> buffers;
+  buffers.reserve(tensors.size());
+  for (lz::Tensor& tensor : tensors) buffers.push_back({tensor.type(), tensor.mutableData()});
+  return buffers;
+}
+
 class Inference {
  public:
   explicit Inference(const Settings& settings) : profile_(settings.text("profile")) {
@@ -52,7 +62,13 @@ class Inference {
         inputs_.push_back(exampleOf(type, static_cast<int64_t>(settings.number("batch", 1))));
       }
     }
-    firstMs_ = loadMs_ + timeCall();
+    lz::VARPS variables;
+    for (const lz::Tensor& input : inputs_) variables.push_back(lz::constant(input));
+    const double called = seconds();
+    outputs_ = served_.emplace(*model_).run(variables);
+    firstMs_ = loadMs_ + (seconds() - called) * 1e3;
+    for (const lz::Tensor& input : inputs_) inputBuffers_.push_back({input.type(), input.data()});
+    outputBuffers_ = buffersOf(outputs_);
     if (!settings.text("save").empty()) lz::save(*model_, settings.text("save"));
   }
 
@@ -84,12 +100,31 @@ class Inference {
     return report;
   }
 
+  /// Callers with clones of their own, and then a second without any.
+  Report callers(int count, double duration) const {
+    std::atomic<int> calls = 0;
+    const double start = seconds();
+    const auto keepCalling = [&] {
+      const lz::ServedModel clone(*model_);
+      std::vector<lz::Tensor> outputs = outputs_;
+      const std::vector<lz::OutputBuffer> buffers = buffersOf(outputs);
+      for (; seconds() < start + duration; ++calls) clone.run(inputBuffers_, buffers);
+    };
+    std::vector<std::jthread> threads(count);
+    for (std::jthread& thread : threads) thread = std::jthread(keepCalling);
+    threads.clear();
+    Report report = {{"per_second", calls / (seconds() - start)}, {"resident_mb", residentMegabytes()}};
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    report["idle_share"] = static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC;
+    return report;
+  }
+
  private:
   double timeCall() {
     const double start = seconds();
-    lz::VARPS inputs;
-    for (const lz::Tensor& input : inputs_) inputs.push_back(lz::constant(input));
-    outputs_ = lz::read(model_->forward(inputs));
+    served_->run(inputBuffers_, outputBuffers_);
     return (seconds() - start) * 1e3;
   }
 
@@ -98,6 +133,9 @@ class Inference {
   std::vector<lz::Tensor> outputs_;
   lz::Tensor expected_;
   std::shared_ptr<lz::PipelineModule> model_;
+  std::optional<lz::ServedModel> served_;
+  std::vector<lz::InputBuffer> inputBuffers_;
+  std::vector<lz::OutputBuffer> outputBuffers_;
   std::vector<double> allTimes_;
   double loadMs_ = 0;
   double firstMs_ = 0;
@@ -112,6 +150,8 @@ void serve() {
       print({});
     } else if (command == "run" && inference) {
       print(inference->run(settings.number("seconds")));
+    } else if (command == "callers" && inference) {
+      print(inference->callers(static_cast<int>(settings.number("count")), settings.number("seconds")));
     } else {
       throw lz::Error("usage: infer_call FILE [NAME=VALUE...]");
     }

@@ -26,7 +26,7 @@ def like_a_trained_model(name: str) -> Any:
     from torch_workloads import MODELS, Variant
 
     torch.manual_seed(0)
-    model = MODELS[name](Variant(dropout=False)).requires_grad_(False)
+    model = MODELS[name](Variant()).requires_grad_(False)
     for module in model.modules():
         # The export of PyTorch's fused attention looks for NaNs, which ncnn and MNN cannot convert.
         if hasattr(module, "set_attn_implementation"):

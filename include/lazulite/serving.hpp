@@ -1,11 +1,14 @@
-// Answering from a model on some threads while another goes on training it.
+// Answering from a model on many threads, with the least work for each call, also while it is trained.
 #pragma once
 
 #include <mutex>
 
+#include "lazulite/buffers.hpp"
 #include "lazulite/module.hpp"
 
 namespace lz {
+
+class RepeatedCall;
 
 /// Holds the latest snapshot of a model. Any thread may call any member.
 class ServedModel {
@@ -25,10 +28,15 @@ class ServedModel {
   Snapshot snapshot() const;
   /// The latest snapshot's outputs.
   std::vector<Tensor> run(const VARPS& inputs) const;
+  /// The same from and into the caller's memory. If it throws, the outputs may be partly written.
+  void run(const std::vector<InputBuffer>& inputs, const std::vector<OutputBuffer>& outputs) const;
 
  private:
+  std::shared_ptr<const RepeatedCall> latestCall() const;
+
   mutable std::mutex mutex_;
   Snapshot latest_;
+  std::shared_ptr<const RepeatedCall> call_;
 };
 
 }  // namespace lz
