@@ -91,13 +91,17 @@ NamedVariables givenInputs(const PipelineModule& model, const Arguments& argumen
   return inputs;
 }
 
-NamedVariables givenOrMadeUp(const PipelineModule& model, const Arguments& arguments) {
+std::map<std::string, Shape> givenShapes(const PipelineModule& model, const Arguments& arguments) {
   std::map<std::string, Shape> shapes;
   for (const std::string& text : arguments.shapes) {
     const auto [name, sizes] = assignment(text, model);
     shapes[name] = parseShape(sizes);
   }
-  return sampleInputs(model, givenInputs(model, arguments), shapes);
+  return shapes;
+}
+
+NamedVariables givenOrMadeUp(const PipelineModule& model, const Arguments& arguments) {
+  return sampleInputs(model, givenInputs(model, arguments), givenShapes(model, arguments));
 }
 
 }  // namespace lz::cli

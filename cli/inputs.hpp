@@ -8,6 +8,7 @@ namespace lz::cli {
 
 Strings imagesAmong(Strings files);
 NamedVariables givenInputs(const PipelineModule& model, const Arguments& arguments);
+std::map<std::string, Shape> givenShapes(const PipelineModule& model, const Arguments& arguments);
 /// Those that are left out are made up, in the shapes that `--shape` gives.
 NamedVariables givenOrMadeUp(const PipelineModule& model, const Arguments& arguments);
 
