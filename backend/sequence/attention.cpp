@@ -1,11 +1,13 @@
 // Attention a block of queries at a time, so that neither the scores nor dropout's mask leave the cache. The
-// gradient computes both again. A block skips the last keys if a causal or a padding mask hides them.
+// gradient computes both again. A block skips the last keys if a causal or a padding mask hides them, and
+// the last queries are skipped if nothing reads their results.
 #include <array>
 #include <limits>
 #include <numeric>
 
 #include "backend/gemm/matmul.hpp"
 #include "backend/gemm/micro_kernel.hpp"
+#include "backend/parallel_tasks.hpp"
 #include "backend/random/stream.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/sequence/attention_rows.hpp"
@@ -103,7 +105,8 @@ class Attention : public Kernel {
     int thread;
     int64_t keyHead;
     int part;
-    /// The keys before the padding.
+    /// Those before the padding.
+    int64_t queries;
     int64_t keys;
 
     template <typename T>
@@ -124,7 +127,9 @@ class Attention : public Kernel {
         kept_(form_.drops ? 1 - request.attributes.real("dropout") : 1),
         group_(query.count() / key.count()),
         firstQuery_(integerOr(request.attributes, FusedAttention::kFirstQuery, 0)),
-        allQueries_(integerOr(request.attributes, FusedAttention::kAllQueries, query.positions())) {
+        allQueries_(integerOr(request.attributes, FusedAttention::kAllQueries, query.positions())),
+        liveQueries_(integerOr(request.attributes, FusedAttention::kLiveQueries, 0)),
+        liveKeys_(integerOr(request.attributes, FusedAttention::kLiveKeys, 0)) {
     if (form_.hasMask) {
       const Shape& mask = request.inputs[form_.mask].shape;
       maskRows_ = mask.end()[-2];
@@ -163,19 +168,29 @@ class Attention : public Kernel {
   }
 
   void forEachTask(const Buffers& buffers, FunctionRef<void(const Task&)> work) const {
-    parallelFor(threads, key.count() * parts, [&](int thread, Range tasks) {
+    const auto workOn = [&](int thread, Range tasks) {
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-        work({buffers, thread, task / parts, static_cast<int>(task % parts),
-              unpaddedKeys(buffers, task / parts)});
+        const int64_t head = task / parts;
+        // Every part keeps a block, with which it starts its sums.
+        const int64_t queries =
+            std::max(lengthOf(buffers, liveQueries_, query, head), (parts - 1) * blockQueries_ + 1);
+        work({buffers, thread, head, static_cast<int>(task % parts), queries,
+              std::min(unpaddedKeys(buffers, head), lengthOf(buffers, liveKeys_, key, head))});
       }
+    };
+    const int64_t tasks = key.count() * parts;
+    if (!form_.hasMask && liveQueries_ == 0) return parallelFor(threads, tasks, workOn);
+    // Sequences differ in length. Neighbouring heads stay together, since they share pages.
+    const int64_t together = std::clamp<int64_t>(tasks / (int64_t{8} * threads), 1, 8);
+    parallelTasks(threads, ceilDivide(tasks, together), [&](int thread, int64_t index) {
+      workOn(thread, {index * together, std::min(tasks, (index + 1) * together)});
     });
   }
 
   /// Parts take blocks in turn, because a causal block's work grows with its position.
   void forEachBlock(const Task& task, FunctionRef<void(const QueryBlock&)> work) const {
-    for (int64_t first = task.part * blockQueries_; first < query.positions();
-         first += parts * blockQueries_) {
-      const int64_t count = std::min(blockQueries_, query.positions() - first);
+    for (int64_t first = task.part * blockQueries_; first < task.queries; first += parts * blockQueries_) {
+      const int64_t count = std::min(blockQueries_, task.queries - first);
       work({task.keyHead, first, count, count * group_,
             causal_ ? std::min(task.keys, firstQuery_ + first + count) : task.keys,
             first < parts * blockQueries_});
@@ -208,6 +223,14 @@ class Attention : public Kernel {
                  to + heads.offset(block.keyHead * group_ + head, block.first), heads.rowStride(),
                  block.count, heads.size()},
                 common, each ? each + row : nullptr);
+    }
+  }
+
+  void clearSkippedQueries(const Task& task, const Heads& heads, float* to) const {
+    for (int64_t head = task.keyHead * group_; task.part == 0 && head < (task.keyHead + 1) * group_; ++head) {
+      float* rows = to + heads.offset(head);
+      for (int64_t position = task.queries; position < heads.positions(); ++position)
+        std::fill_n(rows + position * heads.rowStride(), heads.size(), 0.0F);
     }
   }
 
@@ -280,6 +303,16 @@ class Attention : public Kernel {
            (maskOfHead_[head] * maskRows_ + (maskRows_ > 1 ? position : 0)) * key.positions();
   }
 
+  /// Up to the last live position of the head's sequence, and at least 1.
+  int64_t lengthOf(const Buffers& buffers, int64_t flags, const Heads& heads, int64_t keyHead) const {
+    int64_t length = heads.positions();
+    if (flags == 0) return length;
+    const bool* isLive =
+        buffers.input<bool>(static_cast<int>(flags)) + keyHead / key.shape.end()[-3] * length;
+    while (length > 1 && !isLive[length - 1]) --length;
+    return length;
+  }
+
   int64_t unpaddedKeys(const Buffers& buffers, int64_t keyHead) const {
     if (!form_.hasMask || maskRows_ > 1) return key.positions();
     int64_t most = 1;
@@ -299,6 +332,9 @@ class Attention : public Kernel {
   int64_t group_;
   int64_t firstQuery_;
   int64_t allQueries_;
+  /// The places of those inputs, or 0.
+  int64_t liveQueries_;
+  int64_t liveKeys_;
   int64_t blockQueries_ = 0;
   int64_t maskRows_ = 1;
   Ints maskOfHead_;
@@ -321,6 +357,7 @@ class Forward final : public Attention {
         mix(task, block, task[weights], values, value.size());
         scatter(block, result_, task[blockResult], buffers.output<float>(), dropoutScale(), task[factors]);
       });
+      clearSkippedQueries(task, result_, buffers.output<float>());
     });
   }
 
@@ -418,6 +455,7 @@ class Backward final : public Attention {
       mix(task, block, gradients, keys, key.size());
       scatter(block, query, task[blockResult], task.buffers.output<float>(kQuery), scale);
     });
+    if (used_[kQuery]) clearSkippedQueries(task, query, task.buffers.output<float>(kQuery));
   }
 
   Heads gradient_;

@@ -79,7 +79,8 @@ Type fusedType(const Signature& in, const Type* mask) {
   in.attributes.real("scale");
   if (in.attributes.flag("training")) checkDropout(in.attributes);
   for (const char* name :
-       {FusedAttention::kHeadsInside, FusedAttention::kFirstQuery, FusedAttention::kAllQueries}) {
+       {FusedAttention::kHeadsInside, FusedAttention::kFirstQuery, FusedAttention::kAllQueries,
+        FusedAttention::kLiveQueries, FusedAttention::kLiveKeys}) {
     if (in.attributes.has(name)) fail("only a plan may have the attribute \"", name, "\"");
   }
   requireType(in[0], {DType::Float32, in[0].shape}, "the query");

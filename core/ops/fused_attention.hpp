@@ -18,11 +18,16 @@ struct FusedAttention {
   /// If the queries are a slice: where it starts, and how many there were. Causal and dropout masks need it.
   static constexpr const char* kFirstQuery = "first_query";
   static constexpr const char* kAllQueries = "all_queries";
+  /// The places of further inputs, after all others: a bool for each position of each sequence, of which
+  /// those after the last true one can be left out.
+  static constexpr const char* kLiveQueries = "live_queries";
+  static constexpr const char* kLiveKeys = "live_keys";
 
   FusedAttention(Op op, const Attributes& attributes, size_t inputs)
       : mask(op == Op::AttentionGradient ? 4 : 3),
         drops(isRandom(op, attributes)),
-        hasMask(inputs > static_cast<size_t>(mask) + (drops ? 1 : 0)) {}
+        hasMask(inputs > static_cast<size_t>(mask) + (drops ? 1 : 0) +
+                             (attributes.has(kLiveQueries) ? 1 : 0) + (attributes.has(kLiveKeys) ? 1 : 0)) {}
 
   /// The mask's place, which is also the number of inputs before it.
   int mask;
