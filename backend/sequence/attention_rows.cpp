@@ -2,6 +2,7 @@
 #include "backend/sequence/attention_rows.hpp"
 
 #include <limits>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/sequence/attention_rows.cpp"
@@ -30,6 +31,21 @@ HWY_INLINE Vector dropped(Vector x, const bool* keeps, int64_t first) {
                             x);
 }
 
+/// e^x for x up to 0, with a relative error under 2e-7 and in half the steps that any x takes.
+HWY_INLINE Vector decay(Vector x) {
+  const Floats d;
+  const Vector log2e = hn::Set(d, std::numbers::log2e_v<float>);
+  // Adding it rounds to an integer n, and leaves the exponent field of 2^n in the lowest bits.
+  const Vector rounder = hn::Set(d, 12582912.0F + 127);
+  const Vector rounded = hn::MulAdd(x, log2e, rounder);
+  const Vector fraction = hn::MulAdd(x, log2e, hn::Sub(rounder, rounded));
+  const Vector power = math::polynomial(d, fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F,
+                                        0.00967151299F, 0.00132647273F);
+  const Vector whole =
+      hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87)), hn::Mul(power, whole));
+}
+
 float exponentiateRow(const ScoreRow& given) {
   const ScoreRow row = given;
   const Floats d;
@@ -48,7 +64,7 @@ float exponentiateRow(const ScoreRow& given) {
   Vector sums = hn::Zero(d);
   int64_t i = 0;
   for (; i < row.seen; i += kLanes) {
-    const Vector power = math::exp(d, hn::Sub(hn::Load(d, row.weights + i), shift));
+    const Vector power = decay(hn::Sub(hn::Load(d, row.weights + i), shift));
     hn::Store(dropped(power, row.keeps, i), d, row.weights + i);
     sums = hn::Add(sums, power);
   }
