@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "backend/banded_kernel.hpp"
 #include "backend/chunked_kernel.hpp"
+#include "backend/finish.hpp"
 #include "backend/tile/epilogue.hpp"
 #include "core/hash.hpp"
 #include "core/message.hpp"
 #include "core/ops/custom.hpp"
+#include "core/passes/band_layers.hpp"
 
 namespace lz {
 namespace {
@@ -16,6 +19,11 @@ std::string describe(const Instruction& instruction) {
   if (instruction.op == Op::CustomKernel) return customKernelOf(instruction.attributes).name;
   if (instruction.partOf == Op::Count) return labelOf(instruction);
   return message(labelOf(instruction), " in ", infoOf(instruction.partOf).name);
+}
+
+KernelPtr kernelFor(const KernelRequest& request) {
+  if (request.op != Op::Chunked) return makeKernel(request);
+  return request.attributes.flag(kBanded) ? makeBandedKernel(request) : makeChunkedKernel(request);
 }
 
 class Chooser {
@@ -98,9 +106,7 @@ class Chooser {
     for (const ValueId id : instruction.outputs) request.used.push_back(uses_[id] > 0);
     const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(),
                                      [](const Type& type) { return type.count() == 0; });
-    KernelPtr kernel = isEmpty                         ? nullptr
-                       : instruction.op == Op::Chunked ? makeChunkedKernel(request)
-                                                       : makeKernel(request);
+    KernelPtr kernel = isEmpty ? nullptr : kernelFor(request);
     Plan::Operation* made =
         add(std::move(kernel), describe(instruction), std::move(request.inputs), std::move(request.outputs));
     made->written = std::move(request.used);
@@ -120,9 +126,16 @@ class Chooser {
                 updates);
     const auto [joined, isNew] = known_.try_emplace(hasher_.digest());
     if (isNew) {
-      KernelPtr kernel = attachEpilogue(operation->kernel, static_cast<int>(operands.inputs.size()),
-                                        program_.typeOf(result), *fused.attributes.program("body"),
-                                        resultInput, options_.threads, updates, storesResult);
+      const auto headInputs = static_cast<int>(operands.inputs.size());
+      const Type& type = program_.typeOf(result);
+      const Program& body = *fused.attributes.program("body");
+      KernelPtr kernel = storesResult || updates
+                             ? nullptr
+                             : attachFinish(operation->kernel, headInputs, type, body, resultInput);
+      if (!kernel) {
+        kernel = attachEpilogue(operation->kernel, headInputs, type, body, resultInput, options_.threads,
+                                updates, storesResult);
+      }
       Types outputs = typesOf(fused.outputs);
       if (storesResult) outputs.push_back(program_.typeOf(result));
       if (kernel)

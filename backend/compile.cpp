@@ -3,6 +3,7 @@
 #include "backend/budget.hpp"
 #include "backend/run.hpp"
 #include "backend/team.hpp"
+#include "core/passes/band_layers.hpp"
 #include "core/passes/memory_passes.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/read_narrow_weights.hpp"
@@ -33,7 +34,8 @@ PlanPtr fuseAndBind(Program program, const std::vector<HoistedPlan>& hoisted, co
   program = separateUpdates(removeDeadCode(std::move(program)));
   program = fuseElementwise(std::move(program), options.optimize);
   const auto finish = [&](Program fused) {
-    if (options.optimize) fused = placeEpilogues(chunkRuns(std::move(fused), options.threads));
+    if (options.optimize)
+      fused = placeEpilogues(chunkRuns(bandLayers(std::move(fused), options.threads), options.threads));
     return bindKernels(std::move(fused), hoisted, options);
   };
   return options.budgetBytes == SIZE_MAX ? finish(std::move(program))

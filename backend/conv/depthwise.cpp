@@ -168,7 +168,7 @@ class GroupWalk {
 };
 
 // The convolution, or the input's gradient, which is the same sum over a backward walk.
-class Filter final : public ArrangingKernel<float> {
+class Filter final : public ArrangingKernel<float>, public Finisher {
  public:
   Filter(const KernelRequest& request, const ConvShape& shape)
       : channels_(shape.groups), taps_(shape.window.taps()), walk_(request, shape, scratch) {
@@ -177,7 +177,9 @@ class Filter final : public ArrangingKernel<float> {
 
   size_t footprintBytes() const override { return sizeof(*this) + walk_.footprintBytes(); }
 
-  void runBlocks(const Buffers& buffers, BlockDone done) const override {
+  void runBlocks(const Buffers& buffers, BlockDone done) const override { runFinished(buffers, {}, done); }
+
+  void runFinished(const Buffers& buffers, const Finish& finish, BlockDone done) const override {
     const float* weights = arrangedWeights(buffers);
     const auto* source = buffers.input<float>(0);
     auto* target = buffers.output<float>();
@@ -185,10 +187,10 @@ class Filter final : public ArrangingKernel<float> {
     parallelFor(walk_.threads, walk_.segments(), [&](int thread, Range share) {
       for (int64_t first = share.begin; first < share.end; first += step) {
         const Range segments{first, std::min(share.end, first + step)};
-        walk_.forEachGroup(buffers, thread, segments, source, target,
-                           [&](const DepthwiseGroup& group, int64_t position) {
-                             filterGroup(group, source, weights, target + position);
-                           });
+        walk_.forEachGroup(
+            buffers, thread, segments, source, target, [&](const DepthwiseGroup& group, int64_t position) {
+              filterGroup(group, source, weights, target + position, finish.from(position, 0, 1));
+            });
         const Range pixels{walk_.firstPixel(segments.begin), walk_.firstPixel(segments.end)};
         done(thread, {pixels.begin, pixels.size(), 0, channels_});
       }

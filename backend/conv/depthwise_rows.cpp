@@ -7,6 +7,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "backend/finish-inl.hpp"
 #include "backend/vector_loop-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -64,7 +65,8 @@ HWY_INLINE void slideAlong(Access access, const Slide& slide, const float* sourc
 
 template <int kLength, int kStride, typename Weights, typename Target>
 HWY_FLATTEN HWY_NOINLINE void applySlide(const DepthwiseGroup& group, const Slide slide, bool isFirst,
-                                         const float* source, Weights* weights, Target* target) {
+                                         const float* source, Weights* weights, Target* target,
+                                         const Finish finish) {
   constexpr bool kFilters = std::is_const_v<Weights>;
   const std::span<const Tap> rows = group.rows;
   const int64_t count = group.targets;
@@ -81,6 +83,12 @@ HWY_FLATTEN HWY_NOINLINE void applySlide(const DepthwiseGroup& group, const Slid
     for (const Tap& row : rows)
       slideAlong<kLength, kStride>(access, slide, source + row.source + c, weights + row.index + c, targets);
     if constexpr (kFilters) {
+      if (finish) {
+        const Vector bias = access.load(finish.bias + c);
+        finishVectors(
+            finish, targets, [&](int) HWY_ATTR { return bias; },
+            [&](int i) HWY_ATTR { return access.load(finish.addend + (i < count ? i : 0) * step + c); });
+      }
       HWY_UNROLL(7)
       for (int i = 0; i < kDepthwiseGroup && i < count; ++i) access.store(targets[i], target + i * step + c);
     }
@@ -88,24 +96,26 @@ HWY_FLATTEN HWY_NOINLINE void applySlide(const DepthwiseGroup& group, const Slid
 }
 
 template <typename Weights, typename Target>
-HWY_INLINE void applyGroup(const DepthwiseGroup& group, const float* source, Weights* weights,
-                           Target* target) {
+HWY_INLINE void applyGroup(const DepthwiseGroup& group, const float* source, Weights* weights, Target* target,
+                           const Finish& finish) {
   using Loop = decltype(&applySlide<1, 1, Weights, Target>);
   static constexpr Loop kLoops[2][kLongestSlide] = {
       {applySlide<1, 1>, applySlide<2, 1>, applySlide<3, 1>, applySlide<4, 1>, applySlide<5, 1>},
       {nullptr, nullptr, applySlide<3, 2>, nullptr, applySlide<5, 2>}};
   for (const Slide& slide : group.slides) {
     kLoops[slide.stride - 1][slide.length - 1](group, slide, &slide == group.slides.data(),
-                                               source + slide.source, weights + slide.tap, target);
+                                               source + slide.source, weights + slide.tap, target,
+                                               &slide == &group.slides.back() ? finish : Finish());
   }
 }
 
-void filter(const DepthwiseGroup& group, const float* source, const float* weights, float* target) {
-  applyGroup(group, source, weights, target);
+void filter(const DepthwiseGroup& group, const float* source, const float* weights, float* target,
+            const Finish& finish) {
+  applyGroup(group, source, weights, target, finish);
 }
 
 void correlate(const DepthwiseGroup& group, const float* source, float* weights, const float* target) {
-  applyGroup(group, source, weights, target);
+  applyGroup(group, source, weights, target, {});
 }
 
 }  // namespace
@@ -118,8 +128,9 @@ namespace lz {
 HWY_EXPORT(filter);
 HWY_EXPORT(correlate);
 
-void filterGroup(const DepthwiseGroup& group, const float* source, const float* weights, float* target) {
-  HWY_DYNAMIC_DISPATCH(filter)(group, source, weights, target);
+void filterGroup(const DepthwiseGroup& group, const float* source, const float* weights, float* target,
+                 const Finish& finish) {
+  HWY_DYNAMIC_DISPATCH(filter)(group, source, weights, target, finish);
 }
 
 void correlateGroup(const DepthwiseGroup& group, const float* source, float* weights, const float* target) {

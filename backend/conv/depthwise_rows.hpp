@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "backend/finish.hpp"
 #include "backend/window/walk.hpp"
 
 namespace lz {
@@ -40,7 +41,8 @@ struct DepthwiseGroup {
   int nextCount = 0;
 };
 
-void filterGroup(const DepthwiseGroup& group, const float* source, const float* weights, float* target);
+void filterGroup(const DepthwiseGroup& group, const float* source, const float* weights, float* target,
+                 const Finish& finish);
 /// Adds the products of `target` and `source` to `weights`.
 void correlateGroup(const DepthwiseGroup& group, const float* source, float* weights, const float* target);
 

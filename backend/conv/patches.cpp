@@ -116,7 +116,7 @@ class ChannelSlices {
 };
 
 template <typename T>
-class Forward final : public ArrangingKernel<T> {
+class Forward final : public ArrangingKernel<T>, public Finisher {
  public:
   Forward(const KernelRequest& request, const ConvShape& shape)
       : shape_(shape),
@@ -131,7 +131,9 @@ class Forward final : public ArrangingKernel<T> {
 
   size_t footprintBytes() const override { return sizeof(*this) + patches_.walk().footprintBytes(); }
 
-  void runBlocks(const Buffers& buffers, BlockDone done) const override {
+  void runBlocks(const Buffers& buffers, BlockDone done) const override { runFinished(buffers, {}, done); }
+
+  void runFinished(const Buffers& buffers, const Finish& finish, BlockDone done) const override {
     const T* weights = this->arrangedWeights(buffers);
     parallelRun(split_.parts(), [&](int thread) {
       const Range panels = shareOf(panels_, split_.columns, thread / split_.rows);
@@ -148,7 +150,8 @@ class Forward final : public ArrangingKernel<T> {
                        .a = {patches_.matrix(buffers, thread), patches_.stride()},
                        .packedB = weights + group * groupSize() + columns.begin * depth_,
                        .c = buffers.output<T>() + pixels.begin * shape_.allOutputs() + first,
-                       .cStride = shape_.allOutputs()},
+                       .cStride = shape_.allOutputs(),
+                       .finish = finish.from(pixels.begin, first, shape_.allOutputs())},
                workspace_.in(buffers, thread));
           if (split_.columns > 1) done(thread, {pixels.begin, pixels.size(), first, columns.size()});
         }

@@ -164,9 +164,15 @@ class ConvByTiles final : public ArrangingKernel<float> {
   ConvByTiles(const KernelRequest& request, Tiling tiling, int threads)
       : tiling_(std::move(tiling)),
         threads_(threads),
-        rowStride_(std::max(tiling_.source.channels, tiling_.target.channels)),
+        // Where the weights outweigh the tiles, each thread reads a part of them, and transforms all tiles.
+        columnParts_(2 * tiling_.count <= tiling_.target.channels && tiling_.panels() >= threads ? threads
+                                                                                                 : 1),
+        // Rows of a multiple of the cache's ways would compete for its sets.
+        rowStride_(std::max(tiling_.source.channels, tiling_.target.channels) + (columnParts_ > 1 ? 16 : 0)),
         // Fills part of L2, but has enough rows to repay fetching the weights.
-        blockTiles_(6 * std::clamp<int64_t>(10000 / (tiling_.points * rowStride_), 5, 16)),
+        blockTiles_(2 * tiling_.count <= tiling_.target.channels
+                        ? tiling_.count
+                        : 6 * std::clamp<int64_t>(10000 / (tiling_.points * rowStride_), 5, 16)),
         weightStride_(spread(tiling_.source.channels * tiling_.target.channels)),
         points_(scratch.add<float>((tiling_.points + 1) * spread(blockTiles_ * rowStride_), threads)),
         workspace_(scratch.add<float>(gemmWorkspace(0, rowStride_) + rowStride_, threads)) {
@@ -176,7 +182,12 @@ class ConvByTiles final : public ArrangingKernel<float> {
 
   void runBlocks(const Buffers& buffers, BlockDone done) const override {
     const float* weights = arrangedWeights(buffers);
-    parallelFor(threads_, tiling_.count / tiling_.across, [&](int thread, Range rows) {
+    parallelRun(threads_, [&](int thread) {
+      const Range rows =
+          shareOf(tiling_.count / tiling_.across, threads_ / columnParts_, thread / columnParts_);
+      const Range panels = shareOf(tiling_.panels(), columnParts_, thread % columnParts_);
+      const Range columns{tiling_.panel(panels.begin).begin, tiling_.panel(panels.end - 1).end};
+      const float* own = weights + columns.begin * tiling_.source.channels;
       // Each point's product overwrites the matrix of the point before it.
       const Points products{points_.in(buffers, thread), spread(blockTiles_ * rowStride_), rowStride_};
       const Points sources{products.at(1), products.pointStride, rowStride_};
@@ -188,20 +199,20 @@ class ConvByTiles final : public ArrangingKernel<float> {
                      sources);
         for (int64_t point = 0; point < tiling_.points; ++point) {
           gemm(Gemm<float>{.rows = tiles.size(),
-                           .columns = tiling_.target.channels,
+                           .columns = columns.size(),
                            .depth = tiling_.source.channels,
                            .a = {sources.at(point), rowStride_},
-                           .packedB = weights + point * weightStride_,
+                           .packedB = own + point * weightStride_,
                            .c = products.at(point),
                            .cStride = rowStride_,
-                           .next = weights + (point + 1) % tiling_.points * weightStride_,
-                           .nextCount = weightStride_},
+                           .next = own + (point + 1) % tiling_.points * weightStride_,
+                           .nextCount = columns.size() * tiling_.source.channels},
                workspace);
         }
-        tiling_.store(products, tiles, {0, tiling_.target.channels}, buffers.output<float>(), workspace);
+        tiling_.store(products, tiles, columns, buffers.output<float>(), workspace);
         const Range pixels{tiling_.firstPixel(tiles.begin / tiling_.across),
                            tiling_.firstPixel(tiles.end / tiling_.across)};
-        if (pixels.size() > 0) done(thread, {pixels.begin, pixels.size(), 0, tiling_.target.channels});
+        if (pixels.size() > 0) done(thread, {pixels.begin, pixels.size(), columns.begin, columns.size()});
       }
     });
   }
@@ -216,6 +227,7 @@ class ConvByTiles final : public ArrangingKernel<float> {
 
   Tiling tiling_;
   int threads_;
+  int columnParts_;
   int64_t rowStride_;
   int64_t blockTiles_;
   int64_t weightStride_;
@@ -433,10 +445,12 @@ bool applies(const ConvShape& shape) {
          shape.groups == 1 && shape.inputs % 16 == 0 && shape.outputs % 16 == 0;
 }
 
-// In multiply-adds of a plain convolution.
+// Costs are in multiply-adds of a plain convolution.
+constexpr double kTransformWeight = 12;
+
 double costOf(const Tiling& tiling) {
   constexpr double kTransformPixel = 12;
-  constexpr double kTransformWeight = 12;
+
   const auto tiles = static_cast<double>(tiling.count);
   const auto channels = static_cast<double>(tiling.source.channels + tiling.target.channels);
   const auto weights = static_cast<double>(tiling.source.channels * tiling.target.channels);
@@ -451,10 +465,16 @@ KernelPtr makeWinogradConv(const KernelRequest& request, const ConvShape& shape)
   const Tiling small(shape, request.op == Op::ConvInputGradient, 2);
   const Tiling large(shape, request.op == Op::ConvInputGradient, 4);
   const Tiling& tiling = costOf(small) < costOf(large) ? small : large;
-  if (costOf(tiling) >= shape.products()) return nullptr;
+  // A stable weight is not transformed again, but fetching it costs about as much, and a plain one is fetched
+  // too.
+  const double fetching =
+      request.stable[1] ? kTransformWeight * static_cast<double>(request.inputs[1].count()) : 0;
+  if (costOf(tiling) >= shape.products() + fetching) return nullptr;
   const int threads = threadsForProducts(costOf(tiling) / 2, request.threads);
-  const bool byPanels =
-      (request.stable[1] ? 4 : 2) * tiling.count <= tiling.target.channels && tiling.panels() >= threads;
+  // Stable weights are kept transformed, unless that makes them four times as large for a few tiles.
+  const bool byPanels = request.stable[1]
+                            ? tiling.tile() == 4 && 4 * tiling.count <= tiling.target.channels
+                            : 2 * tiling.count <= tiling.target.channels && tiling.panels() >= threads;
   if (request.op == Op::ConvWeightGradient) {
     if (byPanels) return std::make_unique<WeightGradientByPanels>(tiling, threads);
     return std::make_unique<WeightGradientByTiles>(tiling, threads);

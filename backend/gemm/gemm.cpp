@@ -27,6 +27,10 @@ constexpr int64_t kNarrowDepth = 96;
 // A transposed `a` is copied for each block of columns, so those are made wider.
 constexpr int64_t kTransposedDepth = 144;
 
+// A packed `b` that few rows read comes from main memory, in blocks of which two fit in L2.
+constexpr int64_t kStreamedBlock = 24 * 1024;
+constexpr int64_t kMostStreamingRows = 420;
+
 int64_t evenBlock(int64_t size, int64_t limit, int64_t multiple) {
   return size <= limit ? size : roundUp(ceilDivide(size, ceilDivide(size, limit)), multiple);
 }
@@ -107,6 +111,32 @@ FetchList blockToFetch(const Gemm<float>& p, Range depth, Range columns, int64_t
   return list;
 }
 
+// Blocks follow each other in the packed `b`, so the next is fetched in one stream while this one is used.
+void multiplyStreamed(const Gemm<float>& p, GemmDone done) {
+  const PanelFormat format = panelFormat<float>();
+  const int64_t blockDepth = evenBlock(p.depth, kStreamedBlock / format.width, 4);
+  const int64_t blockColumns = std::max(format.width, (kStreamedBlock / p.depth) & -format.width);
+  const float* const end = p.packedB + format.padded(p.columns) * p.depth;
+  Gemm<float> block = p;
+  block.next = p.packedB;
+  for (int64_t column = 0; column < p.columns; column += blockColumns) {
+    block.columns = std::min(blockColumns, p.columns - column);
+    block.c = p.c + column;
+    for (int64_t k = 0; k < p.depth; k += blockDepth) {
+      block.depth = std::min(blockDepth, p.depth - k);
+      block.a = p.a.from(0, k);
+      block.accumulate = p.accumulate || k > 0;
+      block.finish = k + block.depth == p.depth ? p.finish.from(0, column, p.cStride) : Finish();
+      block.next += block.depth * format.padded(block.columns);
+      block.nextCount =
+          std::min(blockDepth * blockColumns, block.next < end ? end - block.next : p.nextCount);
+      if (block.next == end) block.next = p.next;
+      multiplyPanels(block, packedPanels(p.packedB + column * p.depth, p.depth, k, block.columns, format));
+    }
+    done({0, p.rows, column, block.columns});
+  }
+}
+
 void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
   const PanelFormat format = panelFormat<float>();
   const bool plain = !p.packedB && p.b.columnStride == 1;
@@ -150,6 +180,7 @@ void multiplyBlocks(const Gemm<float>& p, float* workspace, GemmDone done) {
         block.rows = std::min(blockRows, p.rows - row);
         block.a = p.a.from(row, k);
         block.c = p.c + row * p.cStride + column;
+        block.finish = k + block.depth == p.depth ? p.finish.from(row, column, p.cStride) : Finish();
         if (packA) {
           copyRows<float>({block.a.data, p.a.columnStride, packedA, kPackedRowsOfA, block.depth, block.rows});
           block.a = {packedA, 1, kPackedRowsOfA};
@@ -199,17 +230,20 @@ void packMatrix(MatrixView<float> matrix, int64_t rows, int64_t columns, float* 
 
 void gemm(const Gemm<float>& p, float* workspace, GemmDone done) {
   if (p.rows == 0 || p.columns == 0) return;
-  const bool alongDepth = !p.packedB && p.a.columnStride == 1 && p.b.rowStride == 1;
+  const bool alongDepth = !p.packedB && !p.finish && p.a.columnStride == 1 && p.b.rowStride == 1;
   if (p.depth == 0) {
     clearUnlessAccumulating(p);
   } else if (alongDepth && std::min(p.rows, p.columns) * 16 <= std::min<int64_t>(p.depth, 96)) {
     // Too few rows to repay transposing `b`, or too few columns to fill a vector.
     multiplyByDots(p);
-  } else if (!p.packedB && p.columns == 1 && p.cStride == 1 && p.a.rowStride == 1) {
+  } else if (!p.packedB && !p.finish && p.columns == 1 && p.cStride == 1 && p.a.rowStride == 1) {
     // A column of results is also a row, which fills the vectors.
     const Gemm<float> turned{1,       p.rows, p.depth, p.b.transposed(), p.a.transposed(),
                              nullptr, p.c,    p.rows,  p.accumulate};
     multiplyBlocks(turned, workspace, [](const Block&) {});
+  } else if (p.packedB && p.a.columnStride == 1 && p.columns * p.depth > kStreamedBlock &&
+             p.rows <= kMostStreamingRows) {
+    return multiplyStreamed(p, done);
   } else {
     return multiplyBlocks(p, workspace, done);
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backend/finish.hpp"
 #include "backend/kernel.hpp"
 #include "core/shape_math.hpp"
 
@@ -57,6 +58,8 @@ struct Gemm {
   int64_t nextCount = 0;
   /// If set, `next` is the first of `depth` short runs that lie this far apart.
   int64_t nextStride = 0;
+  /// For float32 with a depth.
+  Finish finish = {};
 };
 
 /// The elements of workspace that are enough for any product up to these sizes.

@@ -12,6 +12,7 @@
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
 #include "core/hash.hpp"
+#include "core/passes/band_layers.hpp"
 
 namespace lz {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 Shape batchOf(const Type& type) { return {type.shape.begin(), type.shape.end() - 2}; }
 
 template <typename T>
-class MatMul final : public BlockKernel {
+class MatMul final : public BlockKernel, public Finisher {
  public:
   explicit MatMul(const KernelRequest& request, bool rounds = false)
       : rounds_(rounds),
@@ -42,14 +43,17 @@ class MatMul final : public BlockKernel {
     const double work =
         static_cast<double>(matrices * (rows_ + 4) * columns_) * static_cast<double>(depth_ + 8);
     threads_ = threadsForProducts(work, request.threads);
+    // With more rows, packing on the way costs too little to keep a second copy of large weights for.
+    constexpr int64_t kMostRowsToPackFor = 1024;
+    packed_ = std::is_same_v<T, float> && !rounds && request.stable[1] && oneB && columns_ >= 8 &&
+              depth_ > 0 &&
+              (rows_ <= kMostRowsToPackFor || request.inputs[1].bytes() <= kMostBandedWeightBytes);
     if (matrices < int64_t{4} * threads_) {
       const int parts = threads_ / std::gcd(threads_, static_cast<int>(matrices));
-      split_ = splitGemm(rows_, columns_, depth_, parts, matrices == 1 && std::is_floating_point_v<T>);
+      split_ =
+          splitGemm(rows_, columns_, depth_, parts, matrices == 1 && std::is_floating_point_v<T> && !packed_);
     }
-    // With more rows, packing on the way costs too little to keep a second copy of the weights for.
-    constexpr int64_t kMostRowsToPackFor = 200;
-    packed_ = std::is_same_v<T, float> && !rounds && request.stable[1] && oneB && columns_ >= 8 &&
-              depth_ > 0 && split_.depth == 1 && rows_ <= kMostRowsToPackFor * split_.rows;
+
     workspace_ = scratch_.add<T>(rounds ? bfloat16Workspace() : gemmWorkspace(columns_, depth_), threads_);
     partials_ = scratch_.add<T>(rows_ * columns_, split_.depth - 1);
   }
@@ -73,10 +77,19 @@ class MatMul final : public BlockKernel {
     return {};
   }
 
-  void runBlocks(const Buffers& buffers, BlockDone done) const override {
+  /// With few rows or columns, an unpacked product is better off as dot products, which have no tile.
+  bool canFinish() const override {
+    return !rounds_ && !skipsZeros_ && split_.depth == 1 && depth_ > 0 &&
+           (packed_ || std::min(rows_, columns_) > 12);
+  }
+
+  void runBlocks(const Buffers& buffers, BlockDone done) const override { runFinished(buffers, {}, done); }
+
+  void runFinished(const Buffers& buffers, const Finish& finish, BlockDone done) const override {
     parallelFor(threads_, std::ssize(indicesOfA_) * split_.parts(), [&](int thread, Range tasks) {
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-        multiplyPart(buffers, task / split_.parts(), static_cast<int>(task % split_.parts()), thread, done);
+        multiplyPart(buffers, task / split_.parts(), static_cast<int>(task % split_.parts()), thread, finish,
+                     done);
       }
     });
     if constexpr (std::is_floating_point_v<T>) {
@@ -92,7 +105,8 @@ class MatMul final : public BlockKernel {
     return transposeB_ ? MatrixView<T>{data, 1, depth_} : MatrixView<T>{data, columns_, 1};
   }
 
-  void multiplyPart(const Buffers& buffers, int64_t matrix, int part, int thread, BlockDone done) const {
+  void multiplyPart(const Buffers& buffers, int64_t matrix, int part, int thread, const Finish& finish,
+                    BlockDone done) const {
     const int depthPart = part / (split_.rows * split_.columns);
     const Range rows = shareOf(rows_, split_.rows, part % split_.rows);
     const Range panels =
@@ -109,14 +123,15 @@ class MatMul final : public BlockKernel {
                     .depth = depth.size(),
                     .a = viewOfA(a).from(rows.begin, depth.begin),
                     .c = c + rows.begin * columns_ + columns.begin,
-                    .cStride = columns_};
+                    .cStride = columns_,
+                    .finish = finish.from(matrix * rows_ + rows.begin, columns.begin, columns_)};
     T* workspace = workspace_.in(buffers, thread);
     if (!packed_) {
       product.b = viewOfB(b).from(depth.begin, columns.begin);
     } else {
       product.packedB = b + columns.begin * depth_;
     }
-    const auto finish = [&](const Block& block) {
+    const auto handOver = [&](const Block& block) {
       if (split_.depth > 1) return;
       done(thread, {matrix * rows_ + rows.begin + block.firstRow, block.rows,
                     columns.begin + block.firstColumn, block.columns});
@@ -125,9 +140,10 @@ class MatMul final : public BlockKernel {
       const auto multiply = [&](const Gemm<float>& part, GemmDone partDone) {
         rounds_ ? gemmInBFloat16(part, workspace, partDone) : gemm(part, workspace, partDone);
       };
-      skipsZeros_ && !packed_ ? multiplyAroundZeros(product, finish, multiply) : multiply(product, finish);
+      skipsZeros_ && !packed_ ? multiplyAroundZeros(product, handOver, multiply)
+                              : multiply(product, handOver);
     } else {
-      gemm(product, workspace, finish);
+      gemm(product, workspace, handOver);
     }
   }
 

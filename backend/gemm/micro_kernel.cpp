@@ -8,10 +8,11 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "backend/finish-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace lz::HWY_NAMESPACE {
 namespace {
-namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
@@ -62,7 +63,7 @@ HWY_INLINE void addOuterProduct(const float* a, int64_t aStride, const float* b,
 
 template <int Rows, int Vectors>
 HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* b, int64_t bStride, float* c,
-                             int64_t cStride, bool accumulate, Lookahead& ahead) {
+                             int64_t cStride, int64_t column, bool isInPlace, Lookahead& ahead) {
   const Floats d;
   // A small tile has too few sums to hide the latency of a multiply-add, so it keeps several sets.
   constexpr int kSets = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
@@ -73,6 +74,11 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
   }
   HWY_UNROLL(24)
   for (int i = 0; i < Rows * Vectors; ++i) hwy::Prefetch(c + i / Vectors * cStride + i % Vectors * kLanes);
+  if (isInPlace && p.finish.addend != nullptr) {
+    HWY_UNROLL(24)
+    for (int i = 0; i < Rows * Vectors; ++i)
+      hwy::Prefetch(p.finish.addend + (c - p.c) + i / Vectors * cStride + i % Vectors * kLanes);
+  }
 
   const int64_t rowStride = p.a.rowStride;
   const int64_t step = p.a.columnStride;
@@ -89,13 +95,53 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
   // Strided runs are as many as the depth, so one tile has seen to them.
   if (ahead.step > kCacheLine) ahead.step = 0;
 
+  Vector totals[Rows * Vectors];
   HWY_UNROLL(24)
   for (int i = 0; i < Rows * Vectors; ++i) {
-    float* to = c + i / Vectors * cStride + i % Vectors * kLanes;
-    Vector sum = sums[0][i / Vectors][i % Vectors];
+    totals[i] = sums[0][i / Vectors][i % Vectors];
     HWY_UNROLL(4)
-    for (int set = 1; set < kSets; ++set) sum = hn::Add(sum, sums[set][i / Vectors][i % Vectors]);
-    hn::StoreU(accumulate ? hn::Add(sum, hn::LoadU(d, to)) : sum, d, to);
+    for (int set = 1; set < kSets; ++set) totals[i] = hn::Add(totals[i], sums[set][i / Vectors][i % Vectors]);
+  }
+  const auto offsetOf = [&](int i) { return i / Vectors * cStride + i % Vectors * kLanes; };
+  if (isInPlace && p.accumulate) {
+    HWY_UNROLL(24)
+    for (int i = 0; i < Rows * Vectors; ++i) totals[i] = hn::Add(totals[i], hn::LoadU(d, c + offsetOf(i)));
+  }
+  if (isInPlace && p.finish) {
+    const float* bias = p.finish.bias + column;
+    finishVectors(
+        p.finish, totals, [&](int i) HWY_ATTR { return hn::LoadU(d, bias + i % Vectors * kLanes); },
+        [&](int i) HWY_ATTR { return hn::LoadU(d, p.finish.addend + (c - p.c) + offsetOf(i)); });
+  }
+  HWY_UNROLL(24)
+  for (int i = 0; i < Rows * Vectors; ++i) hn::StoreU(totals[i], d, c + offsetOf(i));
+}
+
+// Masked stores are slow on some CPUs, so the last vector of a row overlaps what is already finished.
+HWY_NOINLINE void storeTail(const Gemm<float>& p, const float* tile, int rows, float* c, int64_t columns) {
+  const Floats d;
+  const bool overlaps = p.columns >= kLanes;
+  for (int r = 0; r < rows; ++r, tile += kPanelWidth, c += p.cStride) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const int64_t count = std::min(kLanes, columns - i);
+      const int64_t at = overlaps ? i + count - kLanes : i;
+      const auto load = [&](const float* row) HWY_ATTR {
+        return overlaps ? hn::LoadU(d, row + at) : hn::LoadN(d, row + at, count);
+      };
+      Vector sum[] = {hn::LoadU(d, tile + at)};
+      const Vector old = load(c);
+      if (p.accumulate) sum[0] = hn::Add(sum[0], old);
+      if (p.finish) {
+        finishVectors(
+            p.finish, sum, [&](int) HWY_ATTR { return load(p.finish.bias + p.columns - columns); },
+            [&](int) HWY_ATTR { return load(p.finish.addend + (c - p.c)); });
+      }
+      if (overlaps) {
+        hn::StoreU(hn::IfThenElse(hn::FirstN(d, kLanes - count), old, sum[0]), d, c + at);
+      } else {
+        hn::StoreN(sum[0], d, c + at, count);
+      }
+    }
   }
 }
 
@@ -106,20 +152,13 @@ HWY_INLINE void multiplyTail(const Gemm<float>& p, const Panels& b, const float*
   if constexpr (Vectors > 1) {
     if (columns <= (Vectors - 1) * kLanes) return multiplyTail<Rows, Vectors - 1>(p, b, a, c, columns, ahead);
   }
-  const Floats d;
   const bool whole = columns == Vectors * kLanes;
-  HWY_ALIGN float tile[Rows * kPanelWidth];
+  HWY_ALIGN float margined[kLanes + Rows * kPanelWidth];
+  float* tile = margined + kLanes;
   multiplyTile<Rows, Vectors>(p, a, b.tail, b.tailRowStride, whole ? c : tile,
-                              whole ? p.cStride : kPanelWidth, whole && p.accumulate, ahead);
+                              whole ? p.cStride : kPanelWidth, p.columns - columns, whole, ahead);
   if (whole) return;
-  HWY_UNROLL(1)
-  for (int r = 0; r < Rows; ++r) {
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      float* to = c + r * p.cStride + i;
-      const Vector sum = hn::Load(d, tile + r * kPanelWidth + i);
-      hn::StoreN(p.accumulate ? hn::Add(sum, hn::LoadN(d, to, columns - i)) : sum, d, to, columns - i);
-    }
-  }
+  storeTail(p, tile, Rows, c, columns);
 }
 
 template <int Rows>
@@ -128,7 +167,8 @@ HWY_NOINLINE void multiplyRows(const Gemm<float>& p, const Panels& b, int64_t ro
   float* c = p.c + row * p.cStride;
   int64_t columns = p.columns;
   for (const float* panel = b.data; columns >= kPanelWidth; columns -= kPanelWidth) {
-    multiplyTile<Rows, kPanelVectors>(p, a, panel, b.rowStride, c, p.cStride, p.accumulate, ahead);
+    multiplyTile<Rows, kPanelVectors>(p, a, panel, b.rowStride, c, p.cStride, p.columns - columns, true,
+                                      ahead);
     if (b.next != nullptr) fetchSome(*b.next);
     panel += b.panelStride;
     c += kPanelWidth;

@@ -148,6 +148,15 @@ std::optional<ChunkRule> chunkRuleOf(const Program& program, const Instruction& 
   }
 }
 
+Attributes shareOfFused(const Attributes& fused, int64_t size, int64_t units) {
+  auto body = std::make_shared<Program>(*fused.program("body"));
+  for (Value& value : body->values) {
+    int64_t& rows = value.type.shape[0];
+    if (rows != 1) rows = rows / units * size;
+  }
+  return {{"body", ProgramPtr(std::move(body))}};
+}
+
 Program chunkOf(const Attributes& chunked, int64_t size) {
   const int64_t units = chunked.integer("units");
   Program chunk = *chunked.program("body");
@@ -156,13 +165,8 @@ Program chunkOf(const Attributes& chunked, int64_t size) {
     shape = shareOf(std::move(shape), size, units);
   }
   for (Instruction& instruction : chunk.instructions) {
-    if (instruction.op != Op::Fused) continue;
-    auto body = std::make_shared<Program>(*instruction.attributes.program("body"));
-    for (Value& value : body->values) {
-      int64_t& rows = value.type.shape[0];
-      if (rows != 1) rows = rows / units * size;
-    }
-    instruction.attributes = {{"body", ProgramPtr(std::move(body))}};
+    if (instruction.op == Op::Fused)
+      instruction.attributes = shareOfFused(instruction.attributes, size, units);
   }
   return chunk;
 }

@@ -22,6 +22,9 @@ struct ChunkRule {
 /// For an instruction that has been through layout propagation and fusion.
 std::optional<ChunkRule> chunkRuleOf(const Program& program, const Instruction& instruction);
 
+/// The attributes of a fused op for `size` of the `units` that its first axis consists of.
+Attributes shareOfFused(const Attributes& fused, int64_t size, int64_t units);
+
 /// The body of a `Chunked` op for a chunk of `size` of its units.
 Program chunkOf(const Attributes& chunked, int64_t size);
 
