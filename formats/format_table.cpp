@@ -4,12 +4,13 @@
 #include "formats/ncnn/ncnn_format.hpp"
 #include "formats/onnx/onnx_format.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
+#include "formats/torch/torch_format.hpp"
 
 namespace lz {
 
 std::span<const ModelFormat> modelFormats() {
-  static const ModelFormat formats[] = {lzFormat(), safetensorsFormat(), onnxFormat(), ncnnFormat(),
-                                        huggingFaceFormat()};
+  static const ModelFormat formats[] = {lzFormat(),   safetensorsFormat(), onnxFormat(),
+                                        ncnnFormat(), torchFormat(),       huggingFaceFormat()};
   return formats;
 }
 

@@ -6,6 +6,7 @@
 #include "core/message.hpp"
 #include "formats/ncnn/ncnn_format.hpp"
 #include "formats/onnx/onnx_format.hpp"
+#include "formats/torch/torch_format.hpp"
 
 namespace lz {
 namespace {
@@ -15,7 +16,8 @@ struct ConvertingFormat {
   std::map<std::string, std::string> (*builtInOps)();
 };
 
-constexpr ConvertingFormat kFormats[] = {{"onnx", builtInOnnxOps}, {"ncnn", builtInNcnnLayers}};
+constexpr ConvertingFormat kFormats[] = {
+    {"onnx", builtInOnnxOps}, {"ncnn", builtInNcnnLayers}, {"torch", builtInTorchOps}};
 
 const ConvertingFormat& formatNamed(const std::string& name) {
   std::string names;

@@ -5,7 +5,9 @@
 #include "lazulite/pipeline_module.hpp"
 #include "lazulite/safetensors.hpp"
 #include "lazulite/save.hpp"
+#include "lazulite/torch_graph.hpp"
 #include "model_path.hpp"
+#include "torch.hpp"
 
 namespace lz::python {
 namespace {
@@ -62,10 +64,12 @@ std::shared_ptr<PipelineModule> load(const py::object& source, const OptionalNam
   if (PyObject_CheckBuffer(source.ptr())) {
     const py::bytes held = py::handle(reinterpret_cast<PyObject*>(&PyBytes_Type))(source);
     const std::string_view bytes = held;
+    if (isTorchScript(std::as_bytes(std::span(bytes)))) return loadTorchScript(held, options);
     const py::gil_scoped_release release;
     return Module::load(std::as_bytes(std::span(bytes)), options);
   }
   const Path path = modelPath(source);
+  if (isTorchScript(path)) return loadTorchScript(py::cast(path), options);
   const py::gil_scoped_release release;
   return Module::load(path, options);
 }

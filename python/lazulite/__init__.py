@@ -12,6 +12,7 @@ from lazulite import nn as nn
 from lazulite import optim as optim
 from lazulite import transforms as transforms
 from lazulite._core.top import *
+from lazulite._from_torch import from_torch as from_torch
 from lazulite._scopes import enable_grad as enable_grad
 from lazulite._scopes import nan_check as nan_check
 from lazulite._scopes import no_grad as no_grad
