@@ -63,7 +63,11 @@ void addFinetune(CLI::App& app) {
   addPath("-d,--data", tuning.data,
           "A folder with a folder of photos for each class, or a CSV file of labels")
       ->required();
-  command.add_option("-o,--output", arguments.output, "Ends in .onnx or .lz")->type_name("FILE")->required();
+  command
+      .add_option("-o,--output", arguments.output,
+                  "Ends in .onnx or .lz, or for a package in .zip or a slash")
+      ->type_name("FILE")
+      ->required();
   command
       .add_option("--validation-share", tuning.validationShare,
                   "Of each class, unless there are photos for validation")

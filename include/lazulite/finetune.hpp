@@ -62,6 +62,7 @@ struct FinetuneResult {
 };
 
 /// `output` ends in ".onnx" or ".lz", and gets the class names and the preprocessing, for `ImageClassifier`.
+/// One that ends in ".zip" or names a folder becomes a package for `Pipeline`.
 /// It sets the process's random seed.
 FinetuneResult finetune(const std::filesystem::path& model, const std::filesystem::path& output,
                         const FinetuneOptions& options);

@@ -24,19 +24,27 @@ struct DecodeOptions {
 /// JPEG or PNG, recognised by content, and turned upright as its EXIF data says.
 Tensor readImage(const std::filesystem::path& path, const DecodeOptions& options = {});
 Tensor decodeImage(std::span<const std::byte> bytes, const DecodeOptions& options = {});
+/// A file at `path` is replaced only once the new one is whole.
+void writePng(const Tensor& image, const std::filesystem::path& path);
 /// Whether the extension is that of JPEG or PNG, in any letter case.
 bool isImageFile(const std::filesystem::path& path);
 
 /// Shrinking averages over the source pixels, as torchvision does with `antialias`.
 enum class ImageFilter : uint8_t { Nearest, Bilinear, Bicubic };
 
-/// Steps applied to an image in turn. Threads may share one.
+class PendingImage;
+
+/// Steps applied to an image in turn. Built-in ones that resize, crop, pad, mirror and normalise share one
+/// pass over the pixels. Threads may share a transform.
 class Transform {
  public:
   struct Step {
     /// A random step takes its numbers from `key` alone.
     std::function<Tensor(const Tensor& image, uint64_t key)> apply;
     bool isRandom = false;
+    /// For built-in steps: adds the step to the pass, or returns false if `apply` must do it.
+    std::function<bool(PendingImage& image, uint64_t key)> join = {};
+    bool givesFloats = false;
   };
 
   Transform() = default;

@@ -40,7 +40,7 @@ class ImageDataset : public Dataset {
   /// Random steps follow the process's random state.
   VARPS batch(std::span<const int64_t> indices) const override;
   VARPS batchForKey(std::span<const int64_t> indices, uint64_t key) const override;
-  bool isRepeatable() const override { return !randomSteps_.isRandom(); }
+  bool isRepeatable() const override { return !laterSteps_.isRandom(); }
   bool gainsFromWorkers() const override { return true; }
   const LabelledImages& images() const { return images_; }
 
@@ -52,7 +52,7 @@ class ImageDataset : public Dataset {
   DecodeOptions decoding_;
   Transform fixedSteps_;
   /// From the first random step on.
-  Transform randomSteps_;
+  Transform laterSteps_;
   std::unique_ptr<Cache> cache_;
 };
 

@@ -71,6 +71,29 @@ def weights_in(path):
     return {name: value.numpy().tobytes() for name, value in lz.load(path).state_dict().items()}
 
 
+@pytest.mark.parametrize("name", ["tuned.zip", "tuned/"])
+def test_the_result_can_be_a_package(name, model, photos, tmp_path):
+    import mmdeploy_runtime
+
+    lazulite(
+        "finetune", model, "--data", photos, "--output", f"{tmp_path}/{name}", "--epochs", "10", "--quiet"
+    )
+    assert os.listdir(tmp_path) == [name.rstrip("/")]
+    ours, theirs = lz.Pipeline(tmp_path / name), mmdeploy_runtime.Classifier(str(tmp_path / name), "cpu")
+    (tmp_path / "tuned.onnx").write_bytes(lz.Package(tmp_path / name).read("end2end.onnx"))
+    for label in COLOURS:
+        photo = photos / label / "0.PNG"
+        best = ours(photo)[0]
+        plain = json.loads(lazulite("run", tmp_path / "tuned.onnx", photo, "--json").stdout)["predictions"][
+            0
+        ]["labels"][0]
+        assert (best["label"], best["score"]) == (label, pytest.approx(plain["probability"], abs=0.01))
+        assert theirs(np.asarray(Image.open(photo))[..., ::-1].copy())[0] == (
+            best["label_id"],
+            pytest.approx(best["score"], abs=0.02),
+        )
+
+
 def test_one_command_gives_a_model_that_labels_photos(model, photos, tmp_path):
     tuned = tmp_path / "tuned.onnx"
     result = lazulite("finetune", model, "--data", photos, "--output", tuned)

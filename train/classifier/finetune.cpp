@@ -12,6 +12,7 @@
 #include "lazulite/ops/ordering.hpp"
 #include "lazulite/optim/optimizers.hpp"
 #include "lazulite/random_state.hpp"
+#include "train/classifier/classifier_package.hpp"
 #include "train/classifier/finetune_images.hpp"
 #include "train/data/progress_bar.hpp"
 #include "train/trainer/prefixed_state.hpp"
@@ -36,14 +37,23 @@ constexpr Stage kHeadStage{"head", 2000, 10, 200, 1e-2};
 /// Low enough for a model whose batch norms were folded away.
 constexpr Stage kUnfrozenStage{"unfrozen", 200, 3, 20, 1e-4};
 
+bool namesFolder(const fs::path& output) {
+  std::error_code missing;
+  return fs::is_directory(output, missing) || (!output.empty() && !output.has_filename());
+}
+
+fs::path withoutLastSlash(const fs::path& path) { return path.has_filename() ? path : path.parent_path(); }
+
 void requireWritableOutput(const fs::path& model, const fs::path& output) {
-  if (output.extension() != ".onnx" && output.extension() != ".lz") {
-    fail<FileError>("the output \"", output.string(), "\" must end in .onnx or .lz");
+  if (output.extension() != ".onnx" && output.extension() != ".lz" && !namesZip(output) &&
+      !namesFolder(output)) {
+    fail<FileError>("the output \"", output.string(),
+                    "\" must end in .onnx or .lz, or for a package in .zip or a slash");
   }
   std::error_code missing;
-  if (fs::equivalent(model, output, missing))
+  if (fs::equivalent(model, namesFolder(output) ? output / kPackagedModel : output, missing))
     fail<FileError>("the output would replace the pretrained model; name another file");
-  if (::access(("." / output).parent_path().c_str(), W_OK) != 0) {
+  if (::access(("." / withoutLastSlash(output)).parent_path().c_str(), W_OK) != 0) {
     fail<FileError>("cannot write to the folder of \"", output.string(),
                     "\": ", std::generic_category().message(errno));
   }
@@ -138,7 +148,13 @@ class Finetuning {
     result.finished = true;
     result.classes = countByClass(last.validationOutputs);
     model_->unfreeze();
-    save(*model_, output_, {.metadata = classifierMetadata(images_.training.classNames, preprocessing_)});
+    for (const auto& [key, text] : classifierMetadata(images_.training.classNames, preprocessing_))
+      model_->setMetadata(key, text);
+    if (namesZip(output_) || namesFolder(output_)) {
+      saveClassifierPackage(*model_, output_);
+    } else {
+      save(*model_, output_);
+    }
     removeCheckpoints();
     return result;
   }
@@ -159,7 +175,7 @@ class Finetuning {
   }
 
   fs::path checkpointOf(const Stage& stage) const {
-    return message(output_.string(), ".", stage.name, ".checkpoint");
+    return message(withoutLastSlash(output_).string(), ".", stage.name, ".checkpoint");
   }
 
   void removeCheckpoints() const {

@@ -1,49 +1,16 @@
 // Reads and writes .npz files: zip archives of .npy files.
-#include <zip.h>
-
-#include <array>
 #include <deque>
 
 #include "core/message.hpp"
-#include "express/files/atomic_write.hpp"
 #include "lazulite/npy.hpp"
 #include "train/data/npy_layout.hpp"
 #include "train/data/zip_reader.hpp"
+#include "train/data/zip_writer.hpp"
 
 namespace lz {
 namespace {
 
 constexpr std::string_view kExtension = ".npy";
-
-/// An archive that is put together in memory.
-class NewArchive {
- public:
-  NewArchive() : source_(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free) {
-    if (source_) zip_.reset(zip_open_from_source(source_.get(), ZIP_TRUNCATE, nullptr));
-    if (!zip_) throw std::bad_alloc();
-    zip_source_keep(source_.get());
-  }
-
-  zip_t* get() const { return zip_.get(); }
-  void require(bool succeeded) const {
-    if (!succeeded) fail<FileError>(zip_strerror(get()));
-  }
-
-  void closeInto(const ByteSink& sink) {
-    require(zip_close(get()) == 0);
-    std::ignore = zip_.release();
-    if (zip_source_open(source_.get()) != 0) fail<FileError>("the archive could not be put together");
-    std::vector<std::byte> chunk(size_t{1} << 20);
-    while (const int64_t size = zip_source_read(source_.get(), chunk.data(), chunk.size())) {
-      if (size < 0) fail<FileError>("the archive could not be put together");
-      sink(std::span(chunk).first(size));
-    }
-  }
-
- private:
-  std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> source_;
-  std::unique_ptr<zip_t, void (*)(zip_t*)> zip_{nullptr, zip_discard};
-};
 
 }  // namespace
 
@@ -69,22 +36,14 @@ void writeNpz(const std::map<std::string, Tensor>& tensors, const std::filesyste
   try {
     if (tensors.empty()) fail("there are no arrays to write");
     std::deque<NpyParts> kept;
-    NewArchive archive;
+    std::vector<ZipEntry> entries;
     for (const auto& [name, tensor] : tensors) {
-      NpyParts& parts = kept.emplace_back(tensor);
-      const std::array<zip_buffer_fragment_t, 2> fragments{
-          {{reinterpret_cast<uint8_t*>(parts.header.data()), parts.header.size()},
-           {static_cast<uint8_t*>(const_cast<void*>(parts.elements.data())), parts.elements.bytes()}}};
-      zip_source_t* source = zip_source_buffer_fragment(archive.get(), fragments.data(), fragments.size(), 0);
-      archive.require(source != nullptr);
-      const int64_t index =
-          zip_file_add(archive.get(), message(name, kExtension).c_str(), source, ZIP_FL_ENC_UTF_8);
-      if (index < 0) zip_source_free(source);
-      archive.require(
-          index >= 0 &&
-          zip_set_file_compression(archive.get(), index, compressed ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 0) == 0);
+      const NpyParts& parts = kept.emplace_back(tensor);
+      entries.push_back({message(name, kExtension),
+                         {std::as_bytes(std::span(parts.header)),
+                          {static_cast<const std::byte*>(parts.elements.data()), parts.elements.bytes()}}});
     }
-    writeAtomically(path, [&](const ByteSink& sink) { archive.closeInto(sink); });
+    writeZip(entries, path, compressed);
   } catch (const Error&) {
     rethrowWithContext(message("cannot save \"", path.string(), "\": "));
   }

@@ -143,6 +143,20 @@ StoredImage decodeJpeg(std::span<const std::byte> bytes, int64_t leastSide) {
 
 StoredImage decodePng(std::span<const std::byte> bytes) { return PngReader(bytes).read(); }
 
+std::vector<std::byte> encodePng(const Tensor& image) {
+  const Pixels from(image);
+  png_image png{.version = PNG_IMAGE_VERSION,
+                .width = static_cast<png_uint_32>(from.width),
+                .height = static_cast<png_uint_32>(from.height),
+                .format = from.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::vector<std::byte> bytes(size);
+  if (png_image_write_to_memory(&png, bytes.data(), &size, 0, from.data, 0, nullptr) == 0)
+    fail<FileError>(png.message);
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace lz
 
 #else
@@ -155,6 +169,10 @@ StoredImage decodeJpeg(std::span<const std::byte> /*bytes*/, int64_t /*leastSide
 
 StoredImage decodePng(std::span<const std::byte> /*bytes*/) {
   fail<FileError>("this build decodes no PNG; build Lazulite with -DLAZULITE_IMAGES=ON");
+}
+
+std::vector<std::byte> encodePng(const Tensor& /*image*/) {
+  fail<FileError>("this build writes no PNG; build Lazulite with -DLAZULITE_IMAGES=ON");
 }
 
 }  // namespace lz

@@ -14,5 +14,6 @@ struct StoredImage {
 
 StoredImage decodeJpeg(std::span<const std::byte> bytes, int64_t leastSide);
 StoredImage decodePng(std::span<const std::byte> bytes);
+std::vector<std::byte> encodePng(const Tensor& image);
 
 }  // namespace lz

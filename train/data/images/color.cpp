@@ -1,6 +1,7 @@
 // Changes the colours of images, and turns them into standardised floats.
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "core/message.hpp"
 #include "train/data/images/pixels.hpp"
@@ -59,6 +60,10 @@ Tensor withChannels(const Tensor& image, int channels) {
   return result;
 }
 
+Tensor withReversedChannels(const Tensor& image) {
+  return mapColors(image, [](const uint8_t* from, uint8_t* to) { std::reverse_copy(from, from + 3, to); });
+}
+
 Tensor scaleBrightness(const Tensor& image, double factor) { return blendWithLevel(image, 0, factor); }
 
 Tensor scaleContrast(const Tensor& image, double factor) {
@@ -92,37 +97,28 @@ Tensor shiftHue(const Tensor& image, double shift) {
   });
 }
 
+void requireChannelStatistics(int64_t channels, size_t means, size_t deviations) {
+  if ((means > 1 && std::cmp_not_equal(means, channels)) ||
+      (deviations > 1 && std::cmp_not_equal(deviations, channels))) {
+    fail<ShapeError>("normalize: the image has ", channels, " channels, but there are ", means, " means and ",
+                     deviations, " deviations");
+  }
+}
+
 Tensor standardize(const Tensor& image, std::span<const float> mean, std::span<const float> deviation,
                    bool channelsLast) {
-  const bool converts = image.dtype() != DType::Float32 || image.shape().size() != 3;
-  Shape shape = image.shape();
-  if (converts) {
-    const Pixels from(image);
-    if (!channelsLast) shape = {from.channels, from.height, from.width};
-  }
-  const int64_t channels = channelsLast ? shape[2] : shape[0];
-  if ((mean.size() > 1 && std::ssize(mean) != channels) ||
-      (deviation.size() > 1 && std::ssize(deviation) != channels)) {
-    fail<ShapeError>("normalize: the image has ", channels, " channels, but there are ", mean.size(),
-                     " means and ", deviation.size(), " deviations");
-  }
-  Tensor result(DType::Float32, shape);
+  const int64_t channels = image.shape()[channelsLast ? 2 : 0];
+  requireChannelStatistics(channels, mean.size(), deviation.size());
+  Tensor result(image.type());
   const int64_t pixels = result.count() / std::max<int64_t>(channels, 1);
   const int64_t stride = channelsLast ? channels : 1;
   for (int64_t c = 0; c < channels; ++c) {
-    const auto standardized = [centre = mean[c % mean.size()], spread = deviation[c % deviation.size()]](
-                                  float x) { return (x - centre) / spread; };
+    const float centre = mean[c % mean.size()];
+    const float spread = deviation[c % deviation.size()];
     const int64_t start = channelsLast ? c : c * pixels;
+    const float* from = image.values<float>().data() + start;
     float* to = result.mutableValues<float>().data() + start;
-    if (converts) {
-      std::array<float, 256> table{};
-      for (int value = 0; value < 256; ++value) table[value] = standardized(static_cast<float>(value) / 255);
-      const uint8_t* from = image.values<uint8_t>().data() + c;
-      for (int64_t i = 0; i < pixels; ++i) to[i * stride] = table[from[i * channels]];
-    } else {
-      const float* from = image.values<float>().data() + start;
-      for (int64_t i = 0; i < pixels; ++i) to[i * stride] = standardized(from[i * stride]);
-    }
+    for (int64_t i = 0; i < pixels; ++i) to[i * stride] = (from[i * stride] - centre) / spread;
   }
   return result;
 }

@@ -1,6 +1,4 @@
-// Crops, pads, turns and mirrors images.
-#include <cstring>
-
+// Checks, makes, turns and mirrors images.
 #include "core/message.hpp"
 #include "train/data/images/pixels.hpp"
 
@@ -19,29 +17,15 @@ Pixels::Pixels(const Tensor& image) {
   channels = shape[2];
 }
 
-Tensor newImage(int64_t height, int64_t width, int64_t channels) {
+void requireImageSize(int64_t height, int64_t width) {
   if (height < 1 || width < 1 || height > kMaxImagePixels / width) {
     fail<ShapeError>("an image has from 1 to ", kMaxImagePixels, " pixels, not ", width, " x ", height);
   }
-  return {DType::UInt8, {height, width, channels}};
 }
 
-Tensor cropRegion(const Tensor& image, Region region, uint8_t fill) {
-  const Pixels from(image);
-  if (region.top == 0 && region.left == 0 && region.height == from.height && region.width == from.width) {
-    return image;
-  }
-  Tensor result = newImage(region.height, region.width, from.channels);
-  uint8_t* to = bytesOf(result);
-  std::memset(to, fill, result.bytes());
-  const int64_t left = std::max<int64_t>(region.left, 0);
-  const int64_t columns = std::min(region.left + region.width, from.width) - left;
-  const int64_t bottom = std::min(region.top + region.height, from.height);
-  for (int64_t y = std::max<int64_t>(region.top, 0); y < bottom && columns > 0; ++y) {
-    std::memcpy(to + ((y - region.top) * region.width + left - region.left) * from.channels, from.at(y, left),
-                columns * from.channels);
-  }
-  return result;
+Tensor newImage(int64_t height, int64_t width, int64_t channels) {
+  requireImageSize(height, width);
+  return {DType::UInt8, {height, width, channels}};
 }
 
 Tensor reorient(const Tensor& image, Orientation orientation) {

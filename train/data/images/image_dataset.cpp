@@ -11,10 +11,10 @@
 namespace lz {
 
 struct ImageDataset::Cache {
-  /// An image after the first `steps` steps.
   struct Entry {
     Tensor image;
-    size_t steps = 0;
+    /// Whether it has been through the fixed steps.
+    bool isPrepared = false;
   };
 
   Entry find(int64_t index) {
@@ -40,7 +40,10 @@ ImageDataset::ImageDataset(LabelledImages images, const Transform& transform,
     fail("ImageDataset: there are ", images_.files.size(), " files but ", images_.labels.size(), " labels");
   }
   for (const Transform::Step& step : transform.steps()) {
-    Transform& part = step.isRandom || randomSteps_.isRandom() ? randomSteps_ : fixedSteps_;
+    // Floats would take four times the room to save one cheap pass.
+    const bool isKept =
+        options.cacheBytes > 0 && !step.isRandom && !step.givesFloats && laterSteps_.steps().empty();
+    Transform& part = isKept ? fixedSteps_ : laterSteps_;
     part = part | Transform(step);
   }
   cache_->entries.resize(images_.files.size());
@@ -53,14 +56,10 @@ Tensor ImageDataset::sample(int64_t index, uint64_t key) const {
   Cache::Entry kept = cache_->find(index);
   if (!kept.image) kept.image = readImage(images_.files[index], decoding_);
   try {
-    Tensor image = kept.image;
-    for (size_t step = kept.steps; step < fixedSteps_.steps().size(); ++step) {
-      image = fixedSteps_.steps()[step].apply(image, 0);
-      // Floats would take four times the room to save one cheap pass.
-      if (image.dtype() == DType::UInt8) kept = {image, step + 1};
-    }
+    const Tensor image = kept.isPrepared ? kept.image : fixedSteps_(kept.image);
+    if (image.dtype() == DType::UInt8) kept = {image, true};
     cache_->offer(index, kept);
-    return randomSteps_(image, SeededRandom(key, index)());
+    return laterSteps_(image, SeededRandom(key, index)());
   } catch (const Error&) {
     rethrowWithContext(message("the image \"", images_.files[index].string(), "\": "));
   }

@@ -26,13 +26,11 @@ struct Pixels {
   int64_t channels;
 };
 
-/// Uninitialised. Throws for a side below 1, and past `kMaxImagePixels`.
+/// Throws for a side below 1, and past `kMaxImagePixels`.
+void requireImageSize(int64_t height, int64_t width);
+/// Uninitialised, and of a size that is checked.
 Tensor newImage(int64_t height, int64_t width, int64_t channels);
 inline uint8_t* bytesOf(Tensor& image) { return image.mutableValues<uint8_t>().data(); }
-
-/// `region` lies within the image.
-Tensor resizeRegion(const Tensor& image, Region region, int64_t height, int64_t width, ImageFilter filter);
-Tensor cropRegion(const Tensor& image, Region region, uint8_t fill);
 
 /// Applied in this order, they give each of the eight ways to turn and mirror an image.
 struct Orientation {
@@ -44,11 +42,15 @@ Tensor reorient(const Tensor& image, Orientation orientation);
 
 /// Grey from colour, or colour from grey.
 Tensor withChannels(const Tensor& image, int channels);
+/// Swaps red and blue.
+Tensor withReversedChannels(const Tensor& image);
 Tensor scaleBrightness(const Tensor& image, double factor);
 Tensor scaleContrast(const Tensor& image, double factor);
 Tensor scaleSaturation(const Tensor& image, double factor);
 Tensor shiftHue(const Tensor& image, double shift);
-/// `image` is uint8 with its channels last, or float32 in the layout of the result.
+/// Throws unless there is one of each for all channels, or one for each.
+void requireChannelStatistics(int64_t channels, size_t means, size_t deviations);
+/// `image` is float32 with three axes.
 Tensor standardize(const Tensor& image, std::span<const float> mean, std::span<const float> deviation,
                    bool channelsLast);
 

@@ -221,21 +221,32 @@ VARP alignedRegions(const Node& n) {
 }
 
 /// Samples the input at each tap's own place, and multiplies the samples by the weights.
-VARP deformedConv(const Node& n) {
+/// ONNX and mmdeploy name and order these differently.
+struct Deformation {
+  VARP weight;
+  VARP offsets;
+  /// These two may be empty.
+  VARP bias;
+  VARP mask;
+  Ints strides;
+  Ints pads;
+  Ints dilations;
+  int64_t groups = 1;
+  int64_t offsetGroups = 1;
+};
+
+VARP convolveDeformed(const VARP& image, const Deformation& deformation) {
+  const auto& [weight, offsets, bias, mask, strides, pads, dilations, groups, offsetGroups] = deformation;
   // Scaled to [-1, 1] in float32, a whole position would fall between two pixels.
-  const VARP x = cast(n.input(0), DType::Float64);
-  const VARP& weight = n.inputOfRank(1, x.rank());
-  const VARP& offsets = n.inputOfRank(2, x.rank());
+  const VARP x = cast(image, DType::Float64);
   Ints kernel;
   for (int axis = 2; axis < x.rank(); ++axis)
     kernel.push_back(fixedExtentOf(weight, axis, "the kernel's size"));
   const int64_t count = std::ssize(kernel);
   const std::vector<WindowAxis> axes =
-      windowAxes(Attributes(windowAttributes(count, n.ints("strides", Ints{1}), n.ints("pads", Ints{0}),
-                                             n.ints("dilations", Ints{1}))),
-                 kernel);
+      windowAxes(Attributes(windowAttributes(count, strides, pads, dilations)), kernel);
   const VARP batch = sizeOf(x, 0);
-  const VARP images = batch * n.integer("offset_group", 1);
+  const VARP images = batch * offsetGroups;
   const VARP pixels = sizesOf(offsets, 2, x.rank());
   const VARP shifts = reshaped(cast(offsets, x.dtype()), {images, integers(kernel), count, pixels});
   VARPS coordinates;
@@ -248,13 +259,40 @@ VARP deformedConv(const Node& n) {
   const VARP grid = reshaped(stack(coordinates, -1), {images, integers(Ints(count - 1, 1)), -1, count});
   VARP samples =
       cast(flatten(gridSample(reshaped(x, {images, -1, sizesOf(x, 2, x.rank())}), grid), 2), weight.dtype());
-  if (n.has(4)) samples = samples * reshaped(n.input(4), {images, 1, -1});
-  const int64_t groups = n.integer("group", 1);
+  if (mask) samples = samples * reshaped(mask, {images, 1, -1});
   const VARP depth = prod(sizesOf(weight, 1, x.rank()));
   const VARP y =
       reshaped(matmul(reshaped(weight, {groups, -1, depth}), reshaped(samples, {batch, groups, depth, -1})),
                {batch, sizeOf(weight, 0), pixels});
-  return n.has(3) ? y + withTrailingAxes(n.input(3), count) : y;
+  return bias ? y + withTrailingAxes(bias, count) : y;
+}
+
+VARP deformedConv(const Node& n) {
+  const int rank = n.input(0).rank();
+  return convolveDeformed(n.input(0),
+                          {n.inputOfRank(1, rank), n.inputOfRank(2, rank), n.optional(3), n.optional(4),
+                           n.ints("strides", Ints{1}), n.ints("pads", Ints{0}), n.ints("dilations", Ints{1}),
+                           n.integer("group", 1), n.integer("offset_group", 1)});
+}
+
+VARP deformedConvOfMmdeploy(const Node& n) {
+  return convolveDeformed(
+      n.inputOfRank(0, 4),
+      {n.inputOfRank(3, 4), n.inputOfRank(1, 4), n.optional(4), n.input(2), n.ints("stride"),
+       n.ints("padding"), n.ints("dilation"), n.integer("groups"), n.integer("deform_groups")});
+}
+
+/// Its modes have PyTorch's numbers.
+VARP gridSampledOfMmdeploy(const Node& n) {
+  constexpr Interpolation kModes[] = {Interpolation::Linear, Interpolation::Nearest, Interpolation::Cubic};
+  const auto mode = [&](const char* name) {
+    const int64_t number = n.integer(name);
+    if (number < 0 || number > 2) fail("its ", name, " is ", number, ", not 0, 1 or 2");
+    return number;
+  };
+  return gridSample(n.input(0), n.input(1),
+                    {kModes[mode("interpolation_mode")], static_cast<GridPadding>(mode("padding_mode")),
+                     n.flag("align_corners")});
 }
 
 }  // namespace
@@ -266,6 +304,8 @@ ConverterRows resamplingConverters() {
       {"Resize", resized, "`tf_crop_and_resize` is nearest or linear, without `antialias`"},
       {"RoiAlign", alignedRegions},
       {"Upsample", resized},
+      {"mmdeploy::MMCVModulatedDeformConv2d", deformedConvOfMmdeploy},
+      {"mmdeploy::grid_sampler", gridSampledOfMmdeploy},
   };
 }
 
