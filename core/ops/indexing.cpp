@@ -114,16 +114,24 @@ Types uniqueRule(const Signature& in) {
   return {distinct, {DType::Int64, {in[0].shape[axisOf(in.attributes, in[0])]}}, distinct};
 }
 
+/// With [images, N, 4] and [images, classes, N] it suppresses within each class of each image, among the
+/// scores above "floor" if there is one, and gives rows of (image, class, box).
 Types nonMaxSuppressionRule(const Signature& in) {
   requireFloating(in[0], "the boxes");
   requireFloating(in[1], "the scores");
-  if (in[1].rank() != 1 || !mayEqual(in[0].shape, {in[1].shape[0], 4})) {
+  const bool isGrouped = in[1].rank() == 3;
+  if (isGrouped && !mayEqual(in[0].shape, {in[1].shape[0], in[1].shape[2], 4})) {
+    fail<ShapeError>("boxes and scores must be [images, N, 4] and [images, classes, N], not ", in[0].shape,
+                     " and ", in[1].shape);
+  }
+  if (!isGrouped && (in[1].rank() != 1 || !mayEqual(in[0].shape, {in[1].shape[0], 4}))) {
     fail<ShapeError>("boxes and scores must be [N, 4] and [N], not ", in[0].shape, " and ", in[1].shape);
   }
   if (!isUnknown(in.attributes, "threshold")) in.attributes.real("threshold");
   if (in.attributes.integer("limit") < 0 && !isUnknown(in.attributes, "limit"))
     fail("the limit cannot be negative");
-  return {{DType::Int64, {kFree}}};
+  if (in.attributes.has("floor") && !isUnknown(in.attributes, "floor")) in.attributes.real("floor");
+  return {{DType::Int64, isGrouped ? Shape{kFree, 3} : Shape{kFree}}};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Ops whose shapes depend on their data. Each reads its operands and gives indices.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/message.hpp"
@@ -122,10 +123,9 @@ struct Rectangle {
 };
 
 template <typename T>
-Ints survivorsOf(const Tensor& boxes, std::span<const int64_t> order, const Attributes& attributes) {
+Ints survivorsOf(const T* corners, std::span<const int64_t> order, const Attributes& attributes) {
   const double threshold = attributes.real("threshold");
   const int64_t limit = attributes.integer("limit");
-  const T* corners = boxes.values<T>().data();
   std::vector<Rectangle<T>> kept;
   Ints survivors;
   for (const int64_t candidate : order) {
@@ -141,10 +141,45 @@ Ints survivorsOf(const Tensor& boxes, std::span<const int64_t> order, const Attr
   return survivors;
 }
 
+/// All classes in one stage: a detector has about a hundred, and most have no score above the floor.
+template <typename T>
+VARP groupedSurvivors(const Tensor& boxes, const Tensor& scores, const Attributes& attributes) {
+  const bool hasFloor = attributes.has("floor");
+  const double floor = hasFloor ? attributes.real("floor") : 0;
+  const int64_t classes = scores.shape()[1];
+  const int64_t count = scores.shape()[2];
+  Ints rows;
+  Ints order;
+  for (int64_t group = 0; group * count < scores.count(); ++group) {
+    const T* ranking = scores.values<T>().data() + group * count;
+    order.clear();
+    for (int64_t box = 0; box < count; ++box) {
+      if (!hasFloor || ranking[box] > floor) order.push_back(box);
+    }
+    // NaN comes first, as in a descending sort.
+    std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+      return !(ranking[a] <= ranking[b]) && !std::isnan(ranking[b]);
+    });
+    for (const int64_t box :
+         survivorsOf(boxes.values<T>().data() + group / classes * count * 4, order, attributes)) {
+      for (const int64_t index : {group / classes, group % classes, box}) rows.push_back(index);
+    }
+  }
+  return literal(Tensor::from(rows, {std::ssize(rows) / 3, 3}));
+}
+
 VARPS decomposeNonMaxSuppression(const VARPS& inputs, const Attributes& attributes) {
-  const std::vector<Tensor> results = read({widen(inputs[0]), argsort(inputs[1], 0, true)});
-  const auto survivors = results[0].dtype() == DType::Float32 ? survivorsOf<float> : survivorsOf<double>;
-  return {vectorOf(survivors(results[0], results[1].values<int64_t>(), attributes))};
+  const bool isGrouped = inputs[1].rank() == 3;
+  const std::vector<Tensor> results =
+      read({widen(inputs[0]), isGrouped ? widen(inputs[1]) : argsort(inputs[1], 0, true)});
+  const Tensor& boxes = results[0];
+  const bool isSingle = boxes.dtype() == DType::Float32;
+  if (isGrouped)
+    return {(isSingle ? groupedSurvivors<float>
+                      : groupedSurvivors<double>)(boxes, results[1].to(boxes.dtype()), attributes)};
+  const std::span<const int64_t> order = results[1].values<int64_t>();
+  return {vectorOf(isSingle ? survivorsOf(boxes.values<float>().data(), order, attributes)
+                            : survivorsOf(boxes.values<double>().data(), order, attributes))};
 }
 
 }  // namespace
@@ -165,6 +200,9 @@ UniqueResult unique(const VARP& x, std::optional<int64_t> axis, bool sorted) {
 }
 
 VARP nms(const VARP& boxes, const VARP& scores, double iouThreshold, std::optional<int64_t> limit) {
+  if (scores.rank() != 1)
+    fail<ShapeError>("nms: boxes and scores must be [N, 4] and [N], not ", declaredType(boxes).shape, " and ",
+                     declaredType(scores).shape);
   return apply(Op::NonMaxSuppression, {boxes, scores},
                {{"threshold", iouThreshold}, {"limit", limit.value_or(kMaxElements)}});
 }

@@ -542,3 +542,21 @@ def test_the_manuals_cpp_examples_run(tmp_path, monkeypatch):
     flags = [f"-I{DOCS.parent / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-llazulite"]
     subprocess.run([os.environ.get("CXX", "c++"), "-std=c++20", "main.cpp", *flags], check=True)
     assert subprocess.check_output("./a.out", text=True).split() == ["blue", "blue", "2"]
+
+
+@pytest.mark.parametrize("floor", ["", ", floor"])
+def test_suppression_in_many_classes_agrees_with_onnx_runtime_also_once_saved(floor, tmp_path, rng):
+    import onnxruntime
+
+    text = f"""g (float[B,N,4] boxes, float[B,C,N] scores) => (int64[K,3] rows) {{
+        rows = NonMaxSuppression(boxes, scores, most, overlap{floor}) }}"""
+    small.save_graph(tmp_path / "a.onnx", text, most=small.ints(5), overlap=np.float32([0.2]), floor=np.float32([0.8]))
+    model = lz.load(tmp_path / "a.onnx")
+    lz.save(model, tmp_path / "b.onnx")
+    lz.save(model, tmp_path / "b.lz")
+    corners = rng.random((2, 30, 2), np.float32)
+    inputs = {"boxes": np.concatenate([corners, corners + 0.4], 2), "scores": rng.random((2, 7, 30), np.float32)}
+    for name in ("a.onnx", "b.onnx"):
+        (expected,) = onnxruntime.InferenceSession(tmp_path / name).run(None, inputs)
+        np.testing.assert_array_equal(lz.load(tmp_path / "b.lz")(inputs).numpy(), expected)
+    assert model(np.zeros((2, 0, 4), np.float32), np.zeros((2, 7, 0), np.float32)).shape == (0, 3)

@@ -314,6 +314,15 @@ Wires convertUnique(const Step& n) {
 
 /// ONNX suppresses within each class of each image, and gives rows of (image, class, box).
 Wires convertSuppression(const Step& n) {
+  if (n.type(1).rank() == 3) {
+    return {n.add("NonMaxSuppression", n.lower([&](const VARPS& in) {
+      VARPS operands{cast(in[0], DType::Float32), cast(in[1], DType::Float32),
+                     minimum(n.variableOf("limit", in), sizeOf(in[1], 2)),
+                     cast(n.variableOf("threshold", in), DType::Float32)};
+      if (n.attributes.has("floor")) operands.push_back(cast(n.variableOf("floor", in), DType::Float32));
+      return operands;
+    }))};
+  }
   const Wires inputs = n.lower([&](const VARPS& in) {
     return VARPS{unsqueeze(cast(in[0], DType::Float32), {0}), unsqueeze(cast(in[1], DType::Float32), {0, 1}),
                  minimum(n.variableOf("limit", in), sizeOf(in[1], 0)),

@@ -90,30 +90,10 @@ VARP suppressNonMaxima(const Node& n) {
   }
   const VARP limit = n.has(2) ? maximum(n.input(2), 0) : scalar(0);
   const VARP overlap = n.has(3) ? n.setting(3) : scalar(0.0);
-  const auto survivors = [&](const VARP& corners, const VARP& ranking) {
-    return OpCall(Op::NonMaxSuppression, {corners, ranking})
-        .real("threshold", overlap)
-        .integer("limit", limit)
-        .output();
-  };
-  const auto rowsFor = [&](const VARP& image, const VARP& label) {
-    const VARP corners = take(boxes, image);
-    const VARP ranking = take(take(scores, image), label);
-    VARP kept;
-    if (n.has(4)) {
-      const VARP candidates = flatten(nonzero(ranking > asScalar(n.setting(4))));
-      kept = take(candidates, survivors(take(corners, candidates), take(ranking, candidates)));
-    } else {
-      kept = survivors(corners, ranking);
-    }
-    return stack({expanded(image, {shapeOf(kept)}), expanded(label, {shapeOf(kept)}), kept}, 1);
-  };
-  if (extentOf(scores, 0) == 1 && extentOf(scores, 1) == 1) return rowsFor(scalar(0), scalar(0));
-  const VARP classes = sizeOf(scores, 1);
-  const auto step = [&](const VARPS& rows, const VARPS& pair) -> VARPS {
-    return {concat({rows[0], rowsFor(floorDivide(pair[0], classes), remainder(pair[0], classes))})};
-  };
-  return scan(step, {zeros({0, 3}, DType::Int64)}, {countTo(sizeOf(scores, 0) * classes)})[0];
+  OpCall call(Op::NonMaxSuppression, {boxes, scores});
+  call.real("threshold", overlap).integer("limit", limit);
+  if (n.has(4)) call.real("floor", n.setting(4));
+  return call.output();
 }
 
 }  // namespace
