@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <queue>
 #include <set>
 
@@ -126,6 +127,17 @@ MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
   for (const size_t index : largeOnes) plan.offsets[index] += small.end();
   plan.arenaBytes = small.end() + largeBytes;
   return plan;
+}
+
+MemoryPlan planSmallestMemory(const std::vector<Lifetime>& buffers) {
+  constexpr size_t kMostToPack = 20'000;
+  MemoryPlan walked = planMemory(buffers);
+  if (buffers.size() > kMostToPack) return walked;
+  std::vector<size_t> all(buffers.size());
+  std::iota(all.begin(), all.end(), 0);
+  MemoryPlan packed{std::vector<size_t>(buffers.size())};
+  packed.arenaBytes = placeBySize(buffers, std::move(all), packed.offsets);
+  return packed.arenaBytes < walked.arenaBytes ? packed : walked;
 }
 
 }  // namespace lz

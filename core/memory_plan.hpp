@@ -21,5 +21,7 @@ struct MemoryPlan {
 
 /// `buffers` are ordered by their first step.
 MemoryPlan planMemory(const std::vector<Lifetime>& buffers);
+/// The same for an arena whose size matters more than the time to plan it, or what is still in cache.
+MemoryPlan planSmallestMemory(const std::vector<Lifetime>& buffers);
 
 }  // namespace lz

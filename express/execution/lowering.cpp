@@ -13,8 +13,11 @@
 namespace lz {
 namespace {
 
-/// Repeated layers decompose once.
-using Decompositions = std::unordered_map<Digest, Program, DigestHash>;
+struct Decompositions {
+  /// Repeated layers decompose once.
+  std::unordered_map<Digest, Program, DigestHash> bodies;
+  bool (*isReplaced)(Op);
+};
 
 bool isComposite(Op op) { return op == Op::Call || infoOf(op).opClass == OpClass::Composite; }
 
@@ -26,7 +29,7 @@ const Program& decompositionOf(const Instruction& instruction, const Program& ou
   hasher.add(instruction.op, instruction.attributes.hash(), instruction.precision);
   for (const ValueId id : instruction.inputs) hasher.addType(outer.typeOf(id));
   const Digest key = hasher.digest();
-  if (const auto found = known.find(key); found != known.end()) return found->second;
+  if (const auto found = known.bodies.find(key); found != known.bodies.end()) return found->second;
 
   const BuildAs scope(instruction.precision, context().executor);
   VARPS operands;
@@ -38,13 +41,13 @@ const Program& decompositionOf(const Instruction& instruction, const Program& ou
       fail(infoOf(instruction.op).name, ": its decomposition does not give output ", i, " as ", promised);
     }
   }
-  return known.emplace(key, inlineAll(programOver(operands, results), known)).first->second;
+  return known.bodies.emplace(key, inlineAll(programOver(operands, results), known)).first->second;
 }
 
 Program inlineAll(Program program, Decompositions& known) {
   Rewriter rewriter(program);
   rewriter.run([&](const Instruction& outer) {
-    if (!isComposite(outer.op)) return true;
+    if (!isComposite(outer.op) && !known.isReplaced(outer.op)) return true;
     const Program& body = decompositionOf(outer, program, known);
     ValueIds ids(body.values.size(), kNoValue);
     for (size_t i = 0; i < body.inputs.size(); ++i) ids[body.inputs[i]] = outer.inputs[i];
@@ -86,7 +89,11 @@ Program programOver(const VARPS& placeholders, const VARPS& roots) {
 }
 
 Program inlineComposites(Program program) {
-  Decompositions known;
+  return inlineComposites(std::move(program), [](Op) { return false; });
+}
+
+Program inlineComposites(Program program, bool (*isReplaced)(Op)) {
+  Decompositions known{{}, isReplaced};
   return inlineAll(std::move(program), known);
 }
 

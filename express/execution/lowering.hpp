@@ -11,5 +11,7 @@ Program programOver(const VARPS& placeholders, const VARPS& roots);
 
 /// Replaces each composite op and each call by its decomposition.
 Program inlineComposites(Program program);
+/// The same, and for each op that `isReplaced`, which must have a decomposition.
+Program inlineComposites(Program program, bool (*isReplaced)(Op));
 
 }  // namespace lz
