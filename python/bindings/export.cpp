@@ -1,10 +1,44 @@
-// Hugging Face folders with a chosen head.
+// Hugging Face folders with a chosen head, and generated C++.
 #include <pybind11/stl/filesystem.h>
 
+#include "lazulite/compile.hpp"
 #include "lazulite/hugging_face.hpp"
 #include "model_path.hpp"
 
 namespace lz::python {
+namespace {
+
+void bindGeneratedCpp(py::module_& top) {
+  const CompiledTraining defaults;
+  py::class_<CompiledTraining>(top, "CompiledTraining", "The training step that `compile_to_cpp` adds.")
+      .def(py::init<std::string, std::string, double, double, std::optional<double>>(), py::kw_only(),
+           "loss"_a = defaults.loss, "optimizer"_a = defaults.optimizer, "lr"_a = defaults.learningRate,
+           "momentum"_a = defaults.momentum, "weight_decay"_a = py::none());
+  py::class_<CompiledModel>(top, "CompiledModel",
+                            "What `compile_to_cpp` wrote, and the memory that it needs.")
+      .def_readonly("files", &CompiledModel::files)
+      .def_readonly("arena_bytes", &CompiledModel::arenaBytes)
+      .def_readonly("live_bytes", &CompiledModel::liveBytes)
+      .def_readonly("params_bytes", &CompiledModel::paramsBytes);
+  top.def(
+      "compile_to_cpp",
+      [](Module& module, const std::filesystem::path& folder, const std::string& name,
+         const std::optional<std::map<std::string, Shape>>& shapes, const std::optional<VARPS>& inputs,
+         const std::optional<std::vector<std::string>>& keep, bool embed, bool main,
+         const std::optional<CompiledTraining>& train) {
+        return compileToCpp(module, folder,
+                            {name, shapes.value_or(std::map<std::string, Shape>()), inputs.value_or(VARPS()),
+                             keep.value_or(std::vector<std::string>()), embed, main, train});
+      },
+      "module"_a, "folder"_a, py::kw_only(), "name"_a, "shapes"_a = py::none(), "inputs"_a = py::none(),
+      "keep"_a = py::none(), "embed"_a = false, "main"_a = false, "train"_a = py::none(), ReleaseGil(),
+      "Writes a module as C++ source that needs no library. One defined in code needs `inputs`, as for "
+      "`trace`.");
+  top.def("load_trained_params", loadTrainedParams, "module"_a, "path"_a, ReleaseGil(),
+          "Loads the parameters and buffers that generated code has trained and saved.");
+}
+
+}  // namespace
 
 std::filesystem::path modelPath(const py::object& source) {
   const py::object local =
@@ -16,6 +50,7 @@ std::filesystem::path modelPath(const py::object& source) {
 }
 
 void bindExport(Package& package) {
+  bindGeneratedCpp(package.top);
   package.top.def(
       "load_hugging_face",
       [](const py::object& source, const std::optional<std::string>& task,
