@@ -62,11 +62,15 @@ class Gaps {
 
 size_t paddedSize(const Lifetime& buffer) { return (buffer.bytes / kAlignment + 1) * kAlignment; }
 
-/// Puts each of `chosen`, the largest first, at the lowest offset that is free for its whole life. It packs
-/// better than a walk in time, but compares every pair. Returns the size of the region.
-size_t placeBySize(const std::vector<Lifetime>& buffers, std::vector<size_t> chosen,
-                   std::vector<size_t>& offsets) {
+std::vector<size_t> largestFirst(const std::vector<Lifetime>& buffers, std::vector<size_t> chosen) {
   std::ranges::stable_sort(chosen, std::greater(), [&](size_t index) { return buffers[index].bytes; });
+  return chosen;
+}
+
+/// Puts each of `chosen` in turn at the lowest offset that is free for its whole life. It packs better than a
+/// walk in time, but compares every pair. Returns the size of the region.
+size_t placeInOrder(const std::vector<Lifetime>& buffers, const std::vector<size_t>& chosen,
+                    std::vector<size_t>& offsets) {
   std::vector<size_t> byOffset;
   size_t end = 0;
   for (const size_t index : chosen) {
@@ -118,7 +122,7 @@ MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
   size_t largeBytes = large.end();
   if (largeBytes > kWorthPacking && largeOnes.size() <= kMostToPack) {
     std::vector<size_t> offsets = plan.offsets;
-    if (const size_t packed = placeBySize(buffers, largeOnes, offsets);
+    if (const size_t packed = placeInOrder(buffers, largestFirst(buffers, largeOnes), offsets);
         packed < largeBytes - largeBytes / 32) {
       plan.offsets = std::move(offsets);
       largeBytes = packed;
@@ -129,15 +133,40 @@ MemoryPlan planMemory(const std::vector<Lifetime>& buffers) {
   return plan;
 }
 
-MemoryPlan planSmallestMemory(const std::vector<Lifetime>& buffers) {
-  constexpr size_t kMostToPack = 20'000;
-  MemoryPlan walked = planMemory(buffers);
-  if (buffers.size() > kMostToPack) return walked;
-  std::vector<size_t> all(buffers.size());
-  std::iota(all.begin(), all.end(), 0);
-  MemoryPlan packed{std::vector<size_t>(buffers.size())};
-  packed.arenaBytes = placeBySize(buffers, std::move(all), packed.offsets);
-  return packed.arenaBytes < walked.arenaBytes ? packed : walked;
+MemoryPlan planSmallestMemory(std::vector<Lifetime> buffers) {
+  constexpr size_t kMostComparisons = 400'000'000;
+  constexpr size_t kMostRounds = 64;
+  const size_t rounds = std::min(kMostRounds, kMostComparisons / (1 + buffers.size() * buffers.size()));
+  const size_t least = mostBytesAlive(buffers);
+  const size_t goodEnough = least + least / 32;
+  // Without the spare line after each, four buffers fit where one of four times their size was.
+  for (Lifetime& buffer : buffers) buffer.bytes -= buffer.bytes > 1 ? 1 : 0;
+  MemoryPlan best = planMemory(buffers);
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  order = largestFirst(buffers, std::move(order));
+  MemoryPlan packed = best;
+  for (size_t round = 0; round < rounds && best.arenaBytes > goodEnough; ++round) {
+    packed.arenaBytes = placeInOrder(buffers, order, packed.offsets);
+    if (packed.arenaBytes < best.arenaBytes) best = packed;
+    // Those that stuck out choose first in the next round.
+    std::ranges::stable_partition(
+        order, [&](size_t index) { return packed.offsets[index] + paddedSize(buffers[index]) > goodEnough; });
+  }
+  return best;
+}
+
+size_t mostBytesAlive(const std::vector<Lifetime>& buffers) {
+  std::multimap<int, size_t> endings;
+  size_t alive = 0;
+  size_t most = 0;
+  for (const Lifetime& buffer : buffers) {
+    while (!endings.empty() && endings.begin()->first < buffer.first)
+      alive -= endings.extract(endings.begin()).mapped();
+    endings.emplace(buffer.last, buffer.bytes);
+    most = std::max(most, alive += buffer.bytes);
+  }
+  return most;
 }
 
 }  // namespace lz

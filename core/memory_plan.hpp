@@ -22,6 +22,9 @@ struct MemoryPlan {
 /// `buffers` are ordered by their first step.
 MemoryPlan planMemory(const std::vector<Lifetime>& buffers);
 /// The same for an arena whose size matters more than the time to plan it, or what is still in cache.
-MemoryPlan planSmallestMemory(const std::vector<Lifetime>& buffers);
+/// Buffers may touch.
+MemoryPlan planSmallestMemory(std::vector<Lifetime> buffers);
+/// No plan can be smaller.
+size_t mostBytesAlive(const std::vector<Lifetime>& buffers);
 
 }  // namespace lz

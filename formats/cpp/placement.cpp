@@ -34,12 +34,7 @@ class Placer {
     for (int step = 0; step < std::ssize(steps_); ++step) giveBuffers(step);
 
     plan_ = planSmallestMemory(buffers_);
-    PlacedRoutine routine{.arenaBytes = plan_.arenaBytes};
-    forEachStep([&](int, const Extents& alive) {
-      size_t bytes = 0;
-      for (const auto& extent : alive) bytes += extent.second;
-      routine.liveBytes = std::max(routine.liveBytes, bytes);
-    });
+    PlacedRoutine routine{.arenaBytes = plan_.arenaBytes, .liveBytes = mostBytesAlive(buffers_)};
     // A kernel may take this much more, if it is the faster for it.
     const size_t limit = std::max(plan_.arenaBytes, routine.liveBytes + routine.liveBytes / 20);
     forEachStep([&](int step, const Extents& alive) {

@@ -303,6 +303,31 @@ def test_the_manuals_program_gives_the_output_and_a_kept_tensor(tmp_path, monkey
     assert not re.search("alloc|operator new|throw", command("nm", "-uC", "net.o"))
 
 
+@pytest.mark.parametrize("length", [8, 64, 96])
+def test_an_encoders_arena_is_close_to_its_live_tensors(length, tmp_path):
+    layers = nn.Sequential(
+        *[nn.TransformerEncoderLayer(192, 6, 768, activation="gelu", batch_first=True) for _ in range(3)]
+    )
+    compiled = lz.compile_to_cpp(
+        layers, tmp_path, name="net", inputs=[np.zeros((2, length, 192), np.float32)]
+    )
+    assert 2 * length * 768 * 4 < compiled.live_bytes <= compiled.arena_bytes <= 1.1 * compiled.live_bytes
+
+
+def test_the_command_trains_only_what_is_unfrozen(lenet_trainer, tmp_path):
+    words = ["lazulite", "compile", lenet_trainer / "lenet.lz", "--name", "head", "--output", tmp_path]
+    assert "--train" in command(*words, "--unfreeze", "7.*", status=2)
+    command(*words, "--train", "--unfreeze", "7.*")
+    assert "findWeightGradient" not in (tmp_path / "head.cpp").read_text()
+    original, other = lz.load(lenet_trainer / "lenet.lz").state_dict(), lenet()
+    other.load_state_dict({name: np.zeros(value.shape, np.float32) for name, value in original.items()})
+    lz.load_trained_params(other, tmp_path / "head.params")
+    assert [name for name, value in other.state_dict().items() if value.numpy().any()] == [
+        "7.weight",
+        "7.bias",
+    ]
+
+
 def test_every_op_without_a_kernel_is_named_and_nothing_is_written(tmp_path):
     x = lz.input((-1, 4), name="x")
     outputs = [

@@ -29,6 +29,7 @@ inline std::size_t readTensor(const char* path, const TensorInfo& tensor, std::s
     std::exit(1);
   }
   std::fclose(file);
+  // A bool must be 0 or 1.
   for (std::size_t i = 0; tensor.type[0] == 'b' && i < tensor.bytes; ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
   return size / tensor.bytes;
 }
