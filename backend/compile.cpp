@@ -62,11 +62,14 @@ PlanPtr compile(Program program, const PlanOptions& options) {
   }
 
   std::vector<HoistedPlan> plans;
+  const PlanOptions alone{1, options.optimize};  // each thread of the team takes whole weights
+  std::optional<ComputeScope> aloneScope(std::in_place, hoisted.empty() ? options.threads : 1);
   for (Hoisted& value : hoisted) {
     for (Value& weight : value.program.values) weight.stable = false;  // read once, so not worth packing
     const uint64_t recipe = hashOf(value.program);
-    plans.push_back({value.value, value.sources, fuseAndBind(std::move(value.program), {}, options), recipe});
+    plans.push_back({value.value, value.sources, fuseAndBind(std::move(value.program), {}, alone), recipe});
   }
+  aloneScope.reset();
   return fuseAndBind(std::move(program), plans, options);
 }
 // NOLINTEND(misc-no-recursion)
