@@ -1,18 +1,17 @@
 """Makes the files that infer.py times: infer_convert.py TARGET..., each named as infer_files.py says."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+import mobile_converters
 from cases import LARGE, SMALL, UNTUNED
 from infer_runtimes import import_openvino
 
@@ -90,27 +89,21 @@ def to_openvino(source: Path, target: Path) -> None:
 
 
 def to_ncnn(source: Path, target: Path) -> None:
-    package = find_spec("pnnx")  # importing it would import PyTorch
-    assert package and package.origin
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.onnx").symlink_to(source)
-        files = [f"ncnnparam={target}", f"ncnnbin={target.with_suffix('.bin')}"]
-        command = [str(Path(package.origin).with_name("pnnx")), "model.onnx", "fp16=0", *files]
-        subprocess.run(command, cwd=folder, check=True)
+    """pnnx writes its files beside the model, among others that are not wanted."""
+    link = target.with_name("work") / source.name
+    link.parent.mkdir()
+    link.symlink_to(source)
+    made = mobile_converters.to_ncnn(link, "fp16=0")
+    for suffix in (".bin", ".param"):
+        made.with_suffix(suffix).rename(target.with_suffix(suffix))
 
 
-def to_mnn(source: Path, target: Path) -> None:
-    import _tools  # MNN's own script around it sends usage reports
-
-    _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(target)])
-
-
-CONVERTERS: dict[str, Callable[[Path, Path], None]] = {
+CONVERTERS: dict[str, Callable[[Path, Path], object]] = {
     "onnx": to_onnx,
     "qdq.onnx": to_qdq,
     "xml": to_openvino,
     "ncnn.param": to_ncnn,
-    "mnn": to_mnn,
+    "mnn": mobile_converters.to_mnn,
 }
 
 
