@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "array_memory.hpp"
 #include "variable_object.hpp"
 
 namespace lz::python {
@@ -10,50 +11,15 @@ namespace {
 
 py::module_ numpy() { return py::module_::import("numpy"); }
 
-class Buffer {
- public:
-  Buffer(py::handle object, int flags) : valid_(PyObject_GetBuffer(object.ptr(), &view_, flags) == 0) {
-    if (!valid_) PyErr_Clear();
-  }
-  ~Buffer() {
-    if (valid_) PyBuffer_Release(&view_);
-  }
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-
-  explicit operator bool() const { return valid_; }
-  const Py_buffer* operator->() const { return &view_; }
-
- private:
-  Py_buffer view_{};
-  bool valid_;
-};
-
-/// From a format of the `struct` module, in the machine's byte order.
-std::optional<DType> dtypeOfFormat(std::string_view format, size_t size) {
-  using enum DType;
-  static constexpr std::pair<DType, std::string_view> kCodes[] = {
-      {Float32, "f"}, {Float64, "d"}, {Float16, "e"}, {Int64, "lq"}, {Int32, "il"}, {Int16, "h"},
-      {Int8, "b"},    {UInt64, "LQ"}, {UInt32, "IL"}, {UInt16, "H"}, {UInt8, "B"},  {Bool, "?"},
-  };
-  if (format.starts_with('@') || format.starts_with('=') || format.starts_with('<')) format.remove_prefix(1);
-  for (const auto& [dtype, codes] : kCodes) {
-    if (format.size() == 1 && codes.find(format) != std::string_view::npos && byteSize(dtype) == size)
-      return dtype;
-  }
-  return std::nullopt;
-}
-
 /// Empty unless `object` offers row-major elements of a known type.
 Tensor copyOfBuffer(py::handle object) {
   if (!PyObject_CheckBuffer(object.ptr())) return {};
-  const Buffer buffer(object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
-  const std::optional<DType> dtype = buffer ? dtypeOfFormat(buffer->format, buffer->itemsize) : std::nullopt;
-  if (!dtype) return {};
-  const Shape shape(buffer->shape, buffer->shape + buffer->ndim);
-  if (*dtype != DType::Bool) return Tensor::copyOf({*dtype, shape}, buffer->buf);
+  const ArrayMemory memory(object, ArrayMemory::Access::Read);
+  if (!memory) return {};
+  const Type& type = memory.type();
+  if (type.dtype != DType::Bool) return Tensor::copyOf(type, memory.data());
   // A view can give NumPy bools other than 0 and 1.
-  return Tensor::copyOf({DType::UInt8, shape}, buffer->buf).to(DType::Bool);
+  return Tensor::copyOf({DType::UInt8, type.shape}, memory.data()).to(DType::Bool);
 }
 
 Tensor copyThroughNumpy(py::handle data) {
@@ -119,9 +85,9 @@ py::object toNumpy(const Tensor& tensor) {
   py::list shape;
   for (const int64_t size : tensor.shape()) shape.append(size);
   py::object array = numpy().attr("empty")(shape, nameOf(tensor.dtype()));
-  const Buffer buffer(array, PyBUF_WRITABLE);
-  if (!buffer) throw std::bad_alloc();
-  if (tensor.bytes() > 0) std::memcpy(buffer->buf, tensor.data(), tensor.bytes());
+  const ArrayMemory memory(array, ArrayMemory::Access::Write);
+  if (!memory) throw std::bad_alloc();
+  if (tensor.bytes() > 0) std::memcpy(memory.data(), tensor.data(), tensor.bytes());
   return array;
 }
 

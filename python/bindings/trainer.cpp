@@ -1,10 +1,9 @@
-// Checkpoints, the Trainer, serving, and classifiers of images. `lazulite._training` wraps the first two.
+// Checkpoints, the Trainer, and classifiers of images. `lazulite._training` wraps the first two.
 #include <pybind11/functional.h>
 #include <pybind11/stl/filesystem.h>
 
 #include "lazulite/finetune.hpp"
 #include "lazulite/grad.hpp"
-#include "lazulite/serving.hpp"
 #include "package.hpp"
 
 namespace lz::python {
@@ -109,26 +108,6 @@ void bindTrainerClass(py::module_& top) {
       .def("predict", &Trainer::predict, ReleaseGil());
 }
 
-void bindServing(py::module_& top) {
-  py::class_<ServedModel>(top, "ServedModel",
-                          "The latest snapshot of a model, for threads to answer from while it is trained.")
-      .def(py::init<const Module&>(), "model"_a)
-      .def("publish", &ServedModel::publish, "model"_a,
-           "Swaps in a snapshot of `model` as it is now, and returns its version. Call it between training "
-           "steps.")
-      .def(
-          "snapshot",
-          [](const ServedModel& served) {
-            const auto [model, version] = served.snapshot();
-            return std::pair(model, version);
-          },
-          "A frozen clone in eval mode, which nothing changes, and its version.")
-      .def("__call__", [](const ServedModel& served, const py::args& inputs, const py::kwargs& named) {
-        const NoGrad noGrad;
-        return py::cast(served.snapshot().model)(*inputs, **named);
-      });
-}
-
 FinetuneResult finetuneWith(const Path& model, const Path& output, const Path& data,
                             const OptionalPath& validationData, double share,
                             const std::vector<std::string>& unfreeze, std::optional<int64_t> epochs,
@@ -190,7 +169,6 @@ void bindTrainer(Package& package) {
   bindCheckpoints(package.top);
   bindReports(package.top);
   bindTrainerClass(package.top);
-  bindServing(package.top);
   bindClassifiers(package.top);
 }
 

@@ -28,10 +28,11 @@ def test_the_examples_build_with_find_package_and_run(tmp_path):
     run("cmake", "--install", os.environ["LAZULITE_BUILD"], "--prefix", prefix, "--component", "library")
     project.mkdir()
     (readme,) = blocks("../README.md", "cpp")
+    (serving,) = blocks("serving.md", "cpp")
     first, *later = blocks("getting-started-cpp.md", "cpp")
     (project / "main.cpp").write_text(first)
     (project / "training.cpp").write_text(
-        as_program([f"{{{readme}}}", *later, *blocks("training.md", "cpp")])
+        as_program([f"{{{readme}}}", *later, *blocks("training.md", "cpp"), f"{{{serving}}}"])
     )
     listed = 'return lz::convertedOps("onnx").contains("acme::SoftCap") ? 0 : 1;'
     (project / "converter.cpp").write_text(as_program([*blocks("onnx-reader.md", "cpp"), listed]))
