@@ -15,6 +15,8 @@ if(op_tests)
   add_subdirectory(ops)
 endif()
 
+add_subdirectory(threads)
+
 # Python tests run this one.
 lazulite_program(follow_pytorch programs/follow_pytorch.cpp)
 target_include_directories(follow_pytorch PRIVATE "${PROJECT_SOURCE_DIR}")
