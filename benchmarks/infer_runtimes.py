@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from step_server import Report, Settings, megabytes, serve
 
 Array = np.ndarray[Any, Any]
 Call = Callable[[], Array]
+# They last as long as the process.
+SETTINGS = ExitStack()
 
 
 def import_openvino() -> Any:
@@ -26,7 +29,10 @@ def import_openvino() -> Any:
 def lazulite(lz: Any, file: str, x: Array, y: Array, threads: int, bf16: bool) -> Call:
     lz.set_num_threads(threads)
     model = lz.load(file)
-    return lambda: model(x).numpy()
+    if bf16:
+        SETTINGS.enter_context(lz.precision("bf16"))
+    served = lz.ServedModel(model)
+    return lambda: served.run(x, out=y)
 
 
 def onnxruntime(ort: Any, file: str, x: Array, y: Array, threads: int, bf16: bool) -> Call:

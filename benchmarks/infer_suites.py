@@ -151,6 +151,26 @@ def load(bench: InferenceBench, table: Table) -> None:
         summarize(table, what, kept)
 
 
+def callers(bench: InferenceBench, table: Table) -> None:
+    """eight threads with clones of one model, from C++, and the CPU time of the second after them"""
+    table.columns("workload (batch)", "1 caller, calls/s", "8 callers, calls/s", "MB", "arena MB", "idle CPU")
+    for case in bench.exported(
+        (WORKLOADS[name] for name in ("mlp", "mobilenet_v2", "resnet18", "minilm")), 1
+    ):
+        side, _ = bench.start(OURS["cpp"], case, bench.files.path(case, "onnx"))
+        one = side.ask("run", seconds=2 * bench.seconds)
+        eight = side.ask("callers", count=8, seconds=4 * bench.seconds)
+        table.add(
+            case.label,
+            f"{1e3 / one['ms']:.0f}",
+            f"{eight['per_second']:.0f}",
+            f"{one['resident_mb']:.0f} / {eight['resident_mb']:.0f}",
+            f"{one['arena_mb']:.1f}",
+            f"{eight['idle_share']:.2%}",
+        )
+        bench.stop()
+
+
 SUITES: dict[str, Callable[[InferenceBench, Table], None]] = {
-    suite.__name__: suite for suite in (batch1, batch16, untuned, bfloat16, int8, load)
+    suite.__name__: suite for suite in (batch1, batch16, untuned, bfloat16, int8, load, callers)
 }

@@ -9,8 +9,8 @@ check   takes two steps without dropout on the batch in `data`, from `weights` i
 count   PyTorch tells the GFLOP of a step's direct arithmetic
 export  PyTorch writes the model to the ONNX file `path`
 
-For inference, `load` opens `file` and answers once, `run` calls the model for `seconds`, and `callers` does so from
-`count` threads.
+For inference, `load` opens `file` and answers once, `run` calls the model for `seconds`, and `callers` does
+so from `count` threads.
 """
 
 import dataclasses
