@@ -24,8 +24,11 @@ constexpr int64_t kStep = 2 * kLanes;
 // The weight's rows that share each loaded input.
 constexpr int kTileOutputs = 4;
 constexpr int64_t kCacheLine = 64;
-// About what main memory delivers while one request is under way.
-constexpr int64_t kBytesAhead = 2048;
+// Past the next tile. Together they are about what main memory delivers while one request is under way.
+constexpr int64_t kBytesAhead = 512;
+// Finding a page takes several reads of main memory, so each is touched long before its turn.
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kPagesAhead = 4;
 
 template <typename Code>
 constexpr bool kHoldsNibbles = std::is_same_v<Code, uint8_t>;
@@ -136,8 +139,13 @@ HWY_INLINE void multiplyTile(const NarrowDots& dots, int64_t row, int64_t output
 
 template <typename Code>
 void multiplyCodes(const NarrowDots dots, Range outputs) {
+  const int64_t rowBytes = dots.weight.columns * sizeof(Code) / (kHoldsNibbles<Code> ? 2 : 1);
+  int64_t touched = outputs.begin * rowBytes;
   int64_t output = outputs.begin;
   for (; output + kTileOutputs <= outputs.end; output += kTileOutputs) {
+    const int64_t horizon = (output + 2 * kTileOutputs) * rowBytes + kPagesAhead * kPageBytes;
+    for (; touched < std::min(horizon, outputs.end * rowBytes); touched += kPageBytes)
+      hwy::Prefetch(static_cast<const char*>(dots.weight.codes) + touched);
     int64_t row = 0;
     for (; row + 2 <= dots.rows; row += 2) multiplyTile<Code, 2, kTileOutputs>(dots, row, output);
     if (row < dots.rows) multiplyTile<Code, 1, kTileOutputs>(dots, row, output);
