@@ -4,6 +4,7 @@
 
 #include "backend/gemm/gemm.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/narrow/dot.hpp"
 #include "backend/narrow/widen.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
@@ -184,10 +185,15 @@ class PackedMatMul final : public BlockKernel {
   ScratchArray<float> workspace_;
 };
 
+KernelPtr makePackedMatMul(const KernelRequest& request) {
+  if (KernelPtr dots = makeNarrowDots(request)) return dots;
+  return makeKernelOf<PackedMatMul>(request);
+}
+
 }  // namespace
 
 KernelRows narrowKernels() {
-  return {{Op::UnpackWeight, makeKernelOf<Unpack>}, {Op::PackedMatMul, makeKernelOf<PackedMatMul>}};
+  return {{Op::UnpackWeight, makeKernelOf<Unpack>}, {Op::PackedMatMul, makePackedMatMul}};
 }
 
 }  // namespace lz
