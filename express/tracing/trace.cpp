@@ -4,6 +4,7 @@
 #include "express/apply.hpp"
 #include "express/model.hpp"
 #include "express/tracing/generalize.hpp"
+#include "express/tracing/trace_at_sizes.hpp"
 #include "express/tracing/trace_sizes.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/pipeline_module.hpp"
@@ -51,7 +52,9 @@ class ModuleSnapshot {
 
 class Tracer {
  public:
-  Tracer(Module& module, const VARPS& inputs) : module_(module) {
+  /// Without `shapes`, it searches for sizes.
+  Tracer(Module& module, const VARPS& inputs, std::vector<Shape> shapes = {})
+      : module_(module), shapes_(std::move(shapes)) {
     for (const VARP& given : inputs) {
       if (!given) fail("one of the inputs to trace over is an empty variable");
     }
@@ -90,8 +93,10 @@ class Tracer {
 
  private:
   void traceBothModes() {
-    model_.eval = traceMode(false);
-    ModelGraph training = traceMode(true);
+    const std::vector<Recording> evaluations = recordMode(false);
+    model_.eval = generalGraph(evaluations);
+    if (!shapes_.empty() && onlySwitchesMode(evaluations[0])) return;
+    ModelGraph training = generalGraph(recordMode(true));
     if (training.program.outputs.size() != model_.outputNames.size()) {
       fail("the module has ", model_.outputNames.size(), " outputs in eval mode but ",
            training.program.outputs.size(), " in training, and a model declares one list of outputs");
@@ -102,18 +107,40 @@ class Tracer {
     }
   }
 
-  ModelGraph traceMode(bool training) {
+  /// Whether training at the first of `shapes_` does what `evaluation` did, but for its ops' modes.
+  bool onlySwitchesMode(const Recording& evaluation) {
+    module_.setIsTraining(true);
+    const Recording training = recordAt(sizesIn(shapes_[0]));
+    return haveSameSlots(training, evaluation) &&
+           hashOf(training.program) == hashOf(withMode(evaluation.program, true));
+  }
+
+  static bool haveSameSlots(const Recording& one, const Recording& other) {
+    return std::equal(one.slots.begin(), one.slots.end(), other.slots.begin(), other.slots.end(),
+                      [](const VARP& a, const VARP& b) { return a.isSame(b); });
+  }
+
+  Ints sizesIn(const Shape& shape) const {
+    Ints sizes;
+    for (const FreeDimension& dimension : free_) sizes.push_back(shape.at(dimension.axis));
+    return sizes;
+  }
+
+  std::vector<Recording> recordMode(bool training) {
     module_.setIsTraining(training);
     std::vector<Recording> recordings;
-    exploreSizes(free_, [&](const Ints& sizes) { recordings.push_back(recordAt(sizes)); });
+    const auto addRecording = [&](const Ints& sizes) { recordings.push_back(recordAt(sizes)); };
+    if (shapes_.empty()) exploreSizes(free_, addRecording);
+    for (const Shape& shape : shapes_) addRecording(sizesIn(shape));
+    return recordings;
+  }
 
+  ModelGraph generalGraph(const std::vector<Recording>& recordings) {
     std::vector<const Program*> traces;
-    const VARPS& slots = recordings.at(0).slots;
     for (const Recording& recording : recordings) traces.push_back(&recording.program);
-    Recording general{generalize(traces), slots};
+    Recording general{generalize(traces), recordings.at(0).slots};
     for (const Recording& recording : recordings) {
-      if (!std::equal(slots.begin(), slots.end(), recording.slots.begin(), recording.slots.end(),
-                      [](const VARP& a, const VARP& b) { return a.isSame(b); })) {
+      if (!haveSameSlots(general, recording)) {
         fail("the module uses other parameters from one call to the next; create them in its constructor");
       }
     }
@@ -138,6 +165,7 @@ class Tracer {
   }
 
   Module& module_;
+  std::vector<Shape> shapes_;
   Model model_;
   Types types_;
   std::vector<FreeDimension> free_;
@@ -156,6 +184,10 @@ Model modelOf(Module& module, const VARPS& inputs) {
   Model model = Tracer(module, inputs).run();
   if (recorded) model.outputNames = recorded->outputNames();
   return model;
+}
+
+Model traceAtSizes(Module& module, const VARPS& inputs, const std::vector<Shape>& shapes) {
+  return Tracer(module, inputs, shapes).run();
 }
 
 std::shared_ptr<PipelineModule> trace(Module& module, const VARPS& inputs,

@@ -24,18 +24,11 @@ bool isPresent(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-/// A link may lead within the folder, or from a snapshot in the hub's cache to that model's blobs.
 fs::path shardPath(const fs::path& folder, const std::string& name) {
-  std::error_code error;
-  const fs::path home = fs::canonical(folder, error);
   const bool isPlain = fs::path(name).filename() == name && name.find('\0') == std::string::npos;
   if (isPlain && !isPresent(folder / name)) fail<FileError>("the shard \"", name, "\" is missing");
-  const fs::path place = isPlain ? fs::canonical(folder / name, error).parent_path() : fs::path();
-  const bool isBlob =
-      home.parent_path().filename() == "snapshots" && place == home.parent_path().parent_path() / "blobs";
-  if (!isPlain || error || (place != home && !isBlob)) {
+  if (!isPlain || !isOwnFile(folder, name))
     fail<FileError>(kIndexFile, " names \"", name, "\", which is not a file of this folder");
-  }
   return folder / name;
 }
 
@@ -64,6 +57,15 @@ std::string fiveDigits(size_t number) {
 }
 
 }  // namespace
+
+bool isOwnFile(const fs::path& folder, std::string_view name) {
+  std::error_code error;
+  const fs::path home = fs::canonical(folder, error);
+  const fs::path place = fs::canonical(folder / name, error).parent_path();
+  const bool isBlob =
+      home.parent_path().filename() == "snapshots" && place == home.parent_path().parent_path() / "blobs";
+  return !error && (place == home || isBlob);
+}
 
 std::optional<std::string> readText(const fs::path& folder, std::string_view name) {
   if (!isPresent(folder / name)) return {};

@@ -5,6 +5,9 @@
 
 namespace lz::hugging_face {
 
+/// Whether it exists, and any link leads within the folder, or from a snapshot in the hub's cache to its
+/// blobs.
+bool isOwnFile(const std::filesystem::path& folder, std::string_view name);
 /// Nothing if there is no such file.
 std::optional<std::string> readText(const std::filesystem::path& folder, std::string_view name);
 void writeText(const std::filesystem::path& folder, std::string_view name, std::string_view text);

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "core/message.hpp"
+#include "express/tracing/trace_at_sizes.hpp"
+#include "formats/hugging_face/carried_files.hpp"
 #include "formats/hugging_face/config.hpp"
 #include "formats/hugging_face/folder_files.hpp"
 #include "formats/hugging_face/hugging_face_format.hpp"
@@ -20,11 +22,8 @@ namespace fs = std::filesystem;
 using Metadata = std::map<std::string, std::string>;
 
 constexpr size_t kUsualShardBytes = 5'000'000'000;
-/// Before a file's name, the metadata key under which a model carries that file's text.
-constexpr std::string_view kCarried = "huggingface.";
-constexpr std::string_view kConfigFile = "config.json";
-constexpr std::string_view kPreprocessorFile = "preprocessor_config.json";
-constexpr std::string_view kCompanionFiles[] = {"generation_config.json", kPreprocessorFile};
+constexpr std::string_view kCompanionFiles[] = {kGenerationFile, kPreprocessorFile};
+constexpr std::string_view kTokenizerFiles[] = {kTokenizerFile, kTokenizerConfigFile, kChatTemplateFile};
 
 bool classifies(Task task) {
   return task == Task::SequenceClassification || task == Task::TokenClassification ||
@@ -65,7 +64,9 @@ std::optional<Shape> imageShapeOf(const Architecture& architecture) {
 Model graphOf(const Architecture& architecture) {
   Metadata metadata;
   VARPS inputs;
+  std::vector<Shape> examples = textShapesToTrace();
   if (const std::optional<Shape> shape = imageShapeOf(architecture)) {
+    examples = {{5, kFree, 64, 96}, {7, kFree, 160, 64}, {13, kFree, 96, 224}};
     inputs = {input(*shape, DType::Float32, "pixel_values")};
     metadata["lazulite.axes.pixel_values"] = "batch,,height,width";
   } else {
@@ -79,7 +80,7 @@ Model graphOf(const Architecture& architecture) {
     if (std::holds_alternative<BertConfig>(architecture.config)) declare("token_type_ids", "0");
   }
   const ModulePtr skeleton = skeletonOf(architecture);
-  Model model = modelOf(*skeleton, inputs);
+  Model model = traceAtSizes(*skeleton, inputs, examples);
   model.name = skeleton->type();
   model.metadata = std::move(metadata);
   using Names = std::vector<std::string>;
@@ -195,10 +196,10 @@ void fill(const VARP& slot, const Tensor& stored) {
 void describeClassifier(const Config& config, Metadata& metadata) {
   if (!classifies(config.architecture.task)) return;
   const std::optional<Shape> image = imageShapeOf(config.architecture);
-  const auto file = metadata.find(message(kCarried, kPreprocessorFile));
-  const bool hasSteps = image && file != metadata.end();
+  const std::string* file = carriedFile(metadata, kPreprocessorFile);
+  const bool hasSteps = image && file != nullptr;
   Metadata entries = classifierMetadata(
-      config.labels, hasSteps ? readPreprocessing(file->second, (*image)[1]) : ImagePreprocessing());
+      config.labels, hasSteps ? readPreprocessing(*file, (*image)[1]) : ImagePreprocessing());
   metadata["class_names"] = entries["class_names"];
   if (hasSteps) metadata.merge(entries);
 }
@@ -210,6 +211,9 @@ Metadata metadataOf(const fs::path& folder, const Config& config, std::string_vi
   for (const std::string_view name : kCompanionFiles) {
     if (std::optional<std::string> text = readText(folder, name))
       stored[message(kCarried, name)] = *std::move(text);
+  }
+  for (const std::string_view name : kTokenizerFiles) {
+    if (isOwnFile(folder, name)) stored[message(kCarried, name)] = readText(folder, name).value_or("");
   }
   describeClassifier(config, stored);
   return stored;
@@ -335,10 +339,13 @@ void saveFolder(Module& module, const SaveOptions& options, const fs::path& fold
   if (error) fail<FileError>(error.message());
   writeWeights(weights, folder, options.maxFileBytes.value_or(kUsualShardBytes));
   writeText(folder, kConfigFile, configText);
-  for (const std::string_view name : kCompanionFiles) {
-    if (const auto text = metadata.find(message(kCarried, name)); text != metadata.end())
-      writeText(folder, name, text->second);
-  }
+  const auto writeCarried = [&](std::string_view name) {
+    if (const std::string* text = carriedFile(metadata, name)) writeText(folder, name, *text);
+  };
+  std::ranges::for_each(kCompanionFiles, writeCarried);
+  // A tokenizer that is there already may have gained tokens.
+  if (std::ranges::none_of(kTokenizerFiles, [&](auto name) { return fs::exists(folder / name, error); }))
+    std::ranges::for_each(kTokenizerFiles, writeCarried);
 }
 
 }  // namespace
