@@ -1,5 +1,6 @@
 // The kernel table's rows for contractions, pooling, resampling and recurrences.
 #include "backend/conv/conv.hpp"
+#include "backend/decoding/cached_attention.hpp"
 #include "backend/gemm/matmul.hpp"
 #include "backend/resample/resample.hpp"
 #include "backend/sequence/sequence.hpp"
@@ -22,6 +23,7 @@ KernelRows networkKernels() {
       {Op::Blend, makeBlend},
       {Op::FusedAttention, makeAttention},
       {Op::AttentionGradient, makeAttention},
+      {Op::CachedAttention, makeCachedAttention},
       {Op::FusedRecurrent, makeRecurrent},
       {Op::RecurrentGradient, makeRecurrentGradient},
   };

@@ -55,6 +55,7 @@ OpRows structureOps() {
       {Op::Pause, "pause", Internal},
       {Op::Fused, "fused", Internal},
       {Op::Chunked, "chunked", Internal},
+      {Op::CachedAttention, "cached_attention", Internal},
       {.op = Op::Call, .name = "call", .opClass = Internal, .effects = callEffects},
       {Op::StopGradient, "stopGradient", View, 1, 1, sameAsInput},
       {Op::Grad, "grad", Staged, 3, kAnyCount, gradTypes},
