@@ -27,11 +27,10 @@ class AddedTokens {
   /// Hands over `text` from left to right: the longest token at each place, and the pieces between them.
   void split(std::string_view text, bool matchSpecial, const std::function<void(int32_t id)>& onToken,
              const std::function<void(std::string_view piece)>& onPiece) const;
-
- private:
   /// The longest token that starts `text`, and its length. Null if there is none.
   std::pair<const AddedToken*, size_t> longestAtStart(std::string_view text) const;
 
+ private:
   /// A trie: from a node's number and a byte to the next node. The root is 0.
   std::unordered_map<uint64_t, uint64_t> edges_;
   std::unordered_map<uint64_t, AddedToken> tokens_;

@@ -6,9 +6,12 @@
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
 #include "express/files/file_contents.hpp"
+#include "formats/hugging_face/carried_files.hpp"
 #include "formats/tokenizer/added_tokens.hpp"
+#include "formats/tokenizer/chat.hpp"
 #include "formats/tokenizer/stages.hpp"
 #include "formats/tokenizer/unicode.hpp"
+#include "lazulite/module.hpp"
 
 namespace lz {
 namespace {
@@ -18,10 +21,12 @@ using text::Setting;
 /// ICU counts in 32 bits, and normalising can lengthen a text.
 constexpr size_t kMostTextBytes = size_t{100} << 20;
 
-void withJsonFile(const std::filesystem::path& path, const std::function<void(const Setting&)>& use) {
+using TextUse = std::function<void(std::string_view)>;
+
+void withFileText(const std::filesystem::path& path, const TextUse& use) {
   try {
     const FileContents file = FileContents::map(path);
-    use(Setting::parse({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()}));
+    use({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()});
   } catch (const Error&) {
     rethrowWithContext(message("cannot load the tokenizer \"", path.string(), "\": "));
   }
@@ -111,7 +116,10 @@ struct Tokenizer::Parts {
                                  entry["single_word"].flag(false), entry["lstrip"].flag(false),
                                  entry["rstrip"].flag(false)};
     added.add(content, token.id);
-    if (token.special) specialIds.insert(token.id);
+    if (token.special) {
+      specialIds.insert(token.id);
+      specialSpellings.add(content, token);
+    }
     if (entry["normalized"].flag(!token.special)) {
       normalizedTokens.add(normalizedSpellings[token.id] = normalize(content), token);
     } else {
@@ -119,13 +127,20 @@ struct Tokenizer::Parts {
     }
   }
 
-  /// Takes the padding and end tokens from a tokenizer_config.json.
+  /// `withFile` hands over the text of the named file, if there is one.
+  void readCompanions(const std::function<void(std::string_view name, const TextUse&)>& withFile) {
+    withFile(hugging_face::kTokenizerConfigFile,
+             [&](std::string_view json) { configure(Setting::parse(json)); });
+    withFile(hugging_face::kChatTemplateFile, [&](std::string_view source) { chat.source = source; });
+  }
+
   void configure(const Setting& config) {
     const auto named = [&](const Setting& token) {
       return token ? idOf((token.isText() ? token : token["content"]).text()) : std::nullopt;
     };
     endId = named(config["eos_token"]);
     if (const std::optional<int64_t> id = named(config["pad_token"])) padId = id;
+    chat.configure(config);
   }
 
   std::optional<int64_t> idOf(const std::string& token) const {
@@ -149,7 +164,7 @@ struct Tokenizer::Parts {
     for (const std::string& word : words) model(word, ids);
   }
 
-  Ints idsOf(std::string_view whole, bool matchSpecial) const {
+  Ints idsOf(std::string_view whole, bool matchSpecial, bool hasDisguises = false) const {
     if (whole.size() > kMostTextBytes)
       fail("a text of ", whole.size(), " bytes is past the limit of 100 MB; split it");
     if (const auto offset = text::firstInvalidByte(whole))
@@ -157,8 +172,9 @@ struct Tokenizer::Parts {
     Ints ids;
     const auto onToken = [&](int32_t id) { ids.push_back(id); };
     rawTokens.split(whole, matchSpecial, onToken, [&](std::string_view raw) {
-      normalizedTokens.split(normalize(raw), matchSpecial, onToken,
-                             [&](std::string_view piece) { encodeWords(piece, ids.empty(), ids); });
+      normalizedTokens.split(normalize(raw), matchSpecial, onToken, [&](std::string_view piece) {
+        encodeWords(hasDisguises ? text::undisguised(piece) : piece, ids.empty(), ids);
+      });
     });
     return ids;
   }
@@ -184,6 +200,8 @@ struct Tokenizer::Parts {
   text::Vocabulary vocabulary;
   text::Vocabulary added;
   std::unordered_set<int64_t> specialIds;
+  text::AddedTokens specialSpellings;
+  text::ChatTemplate chat;
   /// Found before and after normalising.
   text::AddedTokens rawTokens;
   text::AddedTokens normalizedTokens;
@@ -207,10 +225,24 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
   const std::filesystem::path file =
       std::filesystem::is_directory(path, unreadable) ? path / "tokenizer.json" : path;
   std::shared_ptr<Parts> parts;
-  withJsonFile(file, [&](const Setting& json) { parts = std::make_shared<Parts>(json); });
-  const std::filesystem::path config = file.parent_path() / "tokenizer_config.json";
-  if (std::filesystem::exists(config, unreadable))
-    withJsonFile(config, [&](const Setting& json) { parts->configure(json); });
+  withFileText(file, [&](std::string_view json) { parts = std::make_shared<Parts>(Setting::parse(json)); });
+  parts->readCompanions([&](std::string_view name, const TextUse& use) {
+    if (std::filesystem::exists(file.parent_path() / name, unreadable))
+      withFileText(file.parent_path() / name, use);
+  });
+  return Tokenizer(parts);
+}
+
+std::optional<Tokenizer> Tokenizer::carriedBy(const Module& model) {
+  const std::map<std::string, std::string> metadata = model.info().metadata;
+  const auto withCarried = [&](std::string_view name, const TextUse& use) {
+    hugging_face::withCarriedFile(metadata, name, use);
+  };
+  std::shared_ptr<Parts> parts;
+  withCarried(hugging_face::kTokenizerFile,
+              [&](std::string_view json) { parts = std::make_shared<Parts>(Setting::parse(json)); });
+  if (!parts) return {};
+  parts->readCompanions(withCarried);
   return Tokenizer(parts);
 }
 
@@ -265,6 +297,22 @@ EncodedBatch Tokenizer::pad(const std::vector<Encoding>& encodings, const Paddin
     std::fill_n(rowOf(batch.attentionMask) + start, ids.size(), 1);
   }
   return batch;
+}
+
+bool Tokenizer::hasChatTemplate() const { return !parts_->chat.source.empty(); }
+
+std::string Tokenizer::renderChat(const Chat& chat, bool addGenerationPrompt) const {
+  return parts_->chat.render(chat, addGenerationPrompt);
+}
+
+Ints Tokenizer::encodeChat(const Chat& chat, bool addGenerationPrompt) const {
+  Chat harmless;
+  for (const auto& [role, content] : chat) {
+    harmless.push_back({text::disguised(role, parts_->specialSpellings),
+                        text::disguised(content, parts_->specialSpellings)});
+  }
+  return parts_->idsOf(renderChat(harmless, addGenerationPrompt), /*matchSpecial=*/true,
+                       /*hasDisguises=*/true);
 }
 
 std::string Tokenizer::decode(const Ints& ids, bool skipSpecialTokens) const {

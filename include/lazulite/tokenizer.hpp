@@ -13,6 +13,8 @@
 
 namespace lz {
 
+class Module;
+
 enum class Side : uint8_t { Right, Left };
 
 /// Which text of a pair loses tokens.
@@ -52,13 +54,22 @@ struct EncodedBatch {
   Tensor typeIds;
 };
 
+struct ChatMessage {
+  /// "system", "user" or "assistant".
+  std::string role;
+  std::string content;
+};
+using Chat = std::vector<ChatMessage>;
+
 /// WordPiece or BPE. Text is UTF-8. Copies are cheap, and any number of threads may use one.
 class Tokenizer {
  public:
-  /// A tokenizer.json, or a folder that holds one. A tokenizer_config.json beside it may name the padding and
-  /// end tokens. A component that is not supported is refused by name.
+  /// A tokenizer.json, or a folder that holds one. Files beside it may give the padding and end tokens and a
+  /// chat template. A component that is not supported is refused by name.
   static Tokenizer load(const std::filesystem::path& path);
   static Tokenizer fromJson(std::string_view json);
+  /// That of the folder from which the model came, if it had one.
+  static std::optional<Tokenizer> carriedBy(const Module& model);
 
   Encoding encode(std::string_view text, const EncodeOptions& options = {}) const;
   Encoding encodePair(std::string_view first, std::string_view second,
@@ -67,6 +78,12 @@ class Tokenizer {
   EncodedBatch encodeBatch(const std::vector<std::string>& texts, const EncodeOptions& options = {},
                            const PaddingOptions& padding = {}) const;
   EncodedBatch pad(const std::vector<Encoding>& encodings, const PaddingOptions& options = {}) const;
+
+  bool hasChatTemplate() const;
+  /// The conversation as the model was tuned to read it. `addGenerationPrompt` opens the assistant's turn.
+  std::string renderChat(const Chat& chat, bool addGenerationPrompt = true) const;
+  /// The ids of that text, in which a special token within a message is ordinary text.
+  Ints encodeChat(const Chat& chat, bool addGenerationPrompt = true) const;
 
   /// Bytes that are no whole character become U+FFFD. An id without a token is an `IndexError`.
   std::string decode(const Ints& ids, bool skipSpecialTokens = true) const;

@@ -1,6 +1,7 @@
 // Tokenizers, LoRA, narrow weights, distillation, the moving average and data-parallel training.
 #include <pybind11/stl/filesystem.h>
 
+#include "chat.hpp"
 #include "lazulite/data_parallel.hpp"
 #include "lazulite/distillation.hpp"
 #include "lazulite/lora.hpp"
@@ -68,6 +69,8 @@ void bindTokenizer(Package& package) {
                         "Text to token ids and back, by a WordPiece or BPE tokenizer.json.")
       .def(py::init([](const py::object& source) { return Tokenizer::load(modelPath(source)); }), "source"_a,
            "From a tokenizer.json, a folder that holds one, or a hub name.")
+      .def_static("carried_by", &Tokenizer::carriedBy, "model"_a,
+                  "That of the folder from which the model came, or None if it had none.")
       .def_static(
           "from_str", [](const std::string& json) { return Tokenizer::fromJson(json); }, "json"_a,
           "From the contents of a tokenizer.json.")
@@ -97,6 +100,20 @@ void bindTokenizer(Package& package) {
             return tokenizer.decode(array ? array->toVector<int64_t>() : std::get<Ints>(ids), skipSpecial);
           },
           "ids"_a, "skip_special_tokens"_a = true, "The text that one row of ids stands for.")
+      .def(
+          "apply_chat_template",
+          [](const Tokenizer& tokenizer, const Messages& messages, bool addPrompt,
+             bool tokenize) -> std::variant<Ints, std::string> {
+            if (tokenize) return tokenizer.encodeChat(chatOf(messages), addPrompt);
+            return tokenizer.renderChat(chatOf(messages), addPrompt);
+          },
+          "conversation"_a, py::kw_only(), "add_generation_prompt"_a = false, "tokenize"_a = true,
+          ReleaseGil(),
+          "The ids or the text of messages with 'role' and 'content', as the model was tuned to read them. "
+          "In the "
+          "ids, a special token within a message is ordinary text.")
+      .def_property_readonly("has_chat_template", &Tokenizer::hasChatTemplate,
+                             "Whether it takes conversations.")
       .def(
           "token_to_id",
           [](const Tokenizer& tokenizer, const std::string& token) { return tokenizer.idOf(token); },
