@@ -22,7 +22,7 @@ def to_ncnn(traced: Path, *options: str) -> Path:
 
 
 def to_mnn(source: Path, target: Path, *options: str) -> Path:
-    """Converts an ONNX file. The `mnnconvert` script is avoided, since it reports each use to its makers."""
+    """Converts an .onnx or .json file. The `mnnconvert` script would report each use to its makers."""
     code = "import sys, _tools; _tools.mnnconvert(sys.argv)"
     files: list[str | Path] = ["--modelFile", source, "--MNNModel", target]
-    return _run([sys.executable, "-c", code, "-f", "ONNX", *files, *options], target)
+    return _run([sys.executable, "-c", code, "-f", source.suffix[1:].upper(), *files, *options], target)

@@ -1,6 +1,7 @@
 // The formats of `lazulite::lazulite`. The first that recognises a file reads it.
 #include "express/files/model_format.hpp"
 #include "formats/hugging_face/hugging_face_format.hpp"
+#include "formats/mnn/mnn_format.hpp"
 #include "formats/ncnn/ncnn_format.hpp"
 #include "formats/onnx/onnx_format.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
@@ -9,8 +10,8 @@
 namespace lz {
 
 std::span<const ModelFormat> modelFormats() {
-  static const ModelFormat formats[] = {lzFormat(),   safetensorsFormat(), onnxFormat(),
-                                        ncnnFormat(), torchFormat(),       huggingFaceFormat()};
+  static const ModelFormat formats[] = {lzFormat(),    safetensorsFormat(), onnxFormat(),       ncnnFormat(),
+                                        torchFormat(), mnnFormat(),         huggingFaceFormat()};
   return formats;
 }
 

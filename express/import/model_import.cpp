@@ -28,20 +28,6 @@ struct SourceNode {
   bool isScopeGiven = false;
 };
 
-/// "/layer1/layer1.0/conv1/Conv" gives "layer1.0.conv1": a part may repeat the one before it.
-std::string scopeInName(const std::string& name) {
-  std::string scope;
-  std::string previous;
-  if (!name.starts_with('/')) return scope;
-  for (size_t start = 1, end = 0; (end = name.find('/', start)) != std::string::npos; start = end + 1) {
-    const std::string part = name.substr(start, end - start);
-    const bool repeats = !previous.empty() && part.starts_with(previous + ".");
-    scope += repeats ? part.substr(previous.size()) : (scope.empty() ? "" : ".") + part;
-    previous = part;
-  }
-  return scope;
-}
-
 /// A place at which a slot, or a value computed from it alone, meets the data.
 struct Meeting {
   /// The instruction and operand that read the slot itself.
@@ -81,6 +67,19 @@ void recordAgain(Model& model) {
 }
 
 }  // namespace
+
+std::string scopeInName(const std::string& name) {
+  std::string scope;
+  std::string previous;
+  if (!name.starts_with('/')) return scope;
+  for (size_t start = 1, end = 0; (end = name.find('/', start)) != std::string::npos; start = end + 1) {
+    const std::string part = name.substr(start, end - start);
+    const bool repeats = !previous.empty() && part.starts_with(previous + ".");
+    scope += repeats ? part.substr(previous.size()) : (scope.empty() ? "" : ".") + part;
+    previous = part;
+  }
+  return scope;
+}
 
 struct ModelImport::State {
   VARP add(Stored tensor) {

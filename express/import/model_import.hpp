@@ -10,6 +10,10 @@
 
 namespace lz {
 
+/// The layer's path in a node's name: "/layer1/layer1.0/conv1/Conv" gives "layer1.0.conv1". Empty if it has
+/// none.
+std::string scopeInName(const std::string& name);
+
 class ModelImport {
  public:
   ModelImport();

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/message.hpp"
+#include "formats/mnn/mnn_format.hpp"
 #include "formats/ncnn/ncnn_format.hpp"
 #include "formats/onnx/onnx_format.hpp"
 #include "formats/torch/torch_format.hpp"
@@ -16,8 +17,10 @@ struct ConvertingFormat {
   std::map<std::string, std::string> (*builtInOps)();
 };
 
-constexpr ConvertingFormat kFormats[] = {
-    {"onnx", builtInOnnxOps}, {"ncnn", builtInNcnnLayers}, {"torch", builtInTorchOps}};
+constexpr ConvertingFormat kFormats[] = {{"onnx", builtInOnnxOps},
+                                         {"ncnn", builtInNcnnLayers},
+                                         {"torch", builtInTorchOps},
+                                         {"mnn", builtInMnnOps}};
 
 const ConvertingFormat& formatNamed(const std::string& name) {
   std::string names;

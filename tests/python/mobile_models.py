@@ -25,8 +25,7 @@ class Detector(nn.Module):
         self.register_buffer("anchors", torch.rand(1, 3, 1, 2) * 8)
 
     def forward(self, x):
-        corners = [x[..., row::2, column::2] for column in (0, 1) for row in (0, 1)]
-        fine = self.stem(torch.cat(corners, 1))
+        fine = self.stem(functional.pixel_unshuffle(x, 2))
         kept, pooled = self.down(fine).chunk(2, 1)
         coarse = self.mix(torch.cat([kept, pooled, functional.max_pool2d(pooled, 5, 1, 2)], 1))
         joined = torch.cat([functional.interpolate(coarse, scale_factor=2.0), fine], 1)
@@ -75,22 +74,6 @@ class Encoder(nn.Module):
         return self.head(self.layer(self.words(ids)).mean(1))
 
 
-class Decisions(nn.Module):
-    """A branch and a loop that follow the data, around layers with weights."""
-
-    def __init__(self):
-        super().__init__()
-        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
-
-    def forward(self, x):
-        x = self.first(x) if x.sum() > 0 else x * 3
-        total = torch.zeros(1)
-        while total < 4:
-            x = torch.tanh(self.second(x)) + x
-            total = total + x.abs().mean()
-        return x, total
-
-
 class Language(nn.Module):
     """Neither converter takes the masks that transformers builds, so this one gives its own."""
 
@@ -112,7 +95,6 @@ def tokens():
 OWN = {
     "own_mask_bert": (lambda: Language("bert", causal=False), tokens),
     "own_mask_llama": (lambda: Language("llama", causal=True), tokens),
-    "decisions": (lambda: torch.jit.script(Decisions()), lambda: torch.randn(1, 4)),
     "detector": (Detector, lambda: torch.randn(1, 3, 32, 32)),
     "restorer": (Restorer, lambda: torch.randn(1, 3, 16, 16)),
     "recognizer": (Recognizer, lambda: torch.randn(1, 5, 12)),

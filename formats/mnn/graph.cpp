@@ -1,0 +1,110 @@
+// Lists the ops and tensors of a file's main graph and sub-graphs.
+#include "formats/mnn/graph.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "core/message.hpp"
+#include "formats/mnn/op_names.hpp"
+#include "lazulite/ops/elementwise.hpp"
+
+namespace lz::mnn_reader {
+namespace {
+
+/// What the graphs hold once they are listed. Entries can share their bytes, so a small file can claim much.
+class Budget {
+ public:
+  explicit Budget(size_t fileSize) : left_(kBytesPerFileByte * fileSize) {}
+
+  Graph graphOf(const Table& table, int namesField, int opsField) {
+    Graph graph{table.texts(namesField)};
+    for (const std::string& name : graph.tensorNames) spend(name.size() + 1);
+    for (const Table& entry : table.tables(opsField)) {
+      const StoredOp& op = graph.ops.emplace_back(entry);
+      spend(op.name.size() + op.type.size() + 4 * (op.inputs.size() + op.outputs.size()));
+    }
+    return graph;
+  }
+
+  void spend(size_t bytes) {
+    if (bytes > left_) fail<FileError>("its graphs are larger than the file, so it is damaged");
+    left_ -= bytes;
+  }
+
+ private:
+  static constexpr size_t kBytesPerFileByte = 4;
+  size_t left_;
+};
+
+/// The tensors that no op reads.
+Ints unreadTensors(const Graph& graph) {
+  std::unordered_set<int64_t> consumed;
+  for (const StoredOp& op : graph.ops) consumed.insert(op.inputs.begin(), op.inputs.end());
+  Ints unread;
+  for (const StoredOp& op : graph.ops) {
+    for (const int64_t id : op.outputs) {
+      if (!op.inputs.empty() && !consumed.contains(id)) unread.push_back(id);
+    }
+  }
+  return unread;
+}
+
+}  // namespace
+
+Layout layoutOfCode(int64_t code) {
+  return code == 1 ? Layout::ChannelsLast : code == 2 ? Layout::Packed : Layout::ChannelsFirst;
+}
+
+VARP asComputed(const VARP& x) { return cast(x, isFloating(x.dtype()) ? DType::Float32 : DType::Int64); }
+
+StoredOp::StoredOp(const Table& op)
+    : type(nameOfOpType(op.integer(5))),
+      name(op.text(3)),
+      inputs(op.ints(0)),
+      outputs(op.ints(4)),
+      settings(op.table(2)),
+      settingsKind(static_cast<SettingsKind>(op.code(1))),
+      sourceLayout(layoutOfCode(op.code(6, 1))),
+      isUntranslated(type == "Extra") {
+  if (isUntranslated) type = settings.text(0);
+  if (type == "While" && settingsAre(SettingsKind::RegionLoop)) type = "While over memory regions";
+}
+
+int64_t Graph::tensorNamed(const std::string& name) const {
+  // Names can repeat, and then an input or an output is meant.
+  for (const Ints* ids : {&outputs, &inputs}) {
+    for (const int64_t id : *ids) {
+      if (id >= 0 && id < std::ssize(tensorNames) && tensorNames[id] == name) return id;
+    }
+  }
+  const auto last = std::find(tensorNames.rbegin(), tensorNames.rend(), name);
+  if (last == tensorNames.rend()) fail<FileError>("it has no tensor named \"", name, "\"");
+  return tensorNames.rend() - last - 1;
+}
+
+Reading::Reading(const FileContents& file) : external(file.path) {
+  enum : uint8_t { Ops = 3, OutputNames = 4, Origin = 6, TensorNames = 7, Subgraphs = 10 };
+  enum : uint8_t { TensorFlow = 1, TensorFlowLite = 2 };
+  const Table net = Table::rootOf(file);
+  Budget budget(file.bytes.size());
+  main = budget.graphOf(net, TensorNames, Ops);
+  Ints outputs;
+  for (const std::string& name : net.texts(OutputNames)) outputs.push_back(main.tensorNamed(name));
+  main.outputs = outputs.empty() ? unreadTensors(main) : outputs;
+  for (const Table& table : net.tables(Subgraphs)) {
+    Graph& graph = subgraphs[table.text(0)] = budget.graphOf(table, 3, 4);
+    graph.inputs = table.ints(1);
+    graph.outputs = table.ints(2);
+    budget.spend(table.text(0).size() + 4 * (graph.inputs.size() + graph.outputs.size()));
+  }
+  if (net.code(Origin) == TensorFlow || net.code(Origin) == TensorFlowLite)
+    nativeLayout = Layout::ChannelsLast;
+}
+
+const Graph& Reading::subgraph(const std::string& name) const {
+  const auto found = subgraphs.find(name);
+  if (found == subgraphs.end()) fail<FileError>("the file has no sub-graph named \"", name, "\"");
+  return found->second;
+}
+
+}  // namespace lz::mnn_reader

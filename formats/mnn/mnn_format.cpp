@@ -1,0 +1,186 @@
+// Builds the formulas of an .mnn file's graphs op by op, and makes them a model.
+#include "formats/mnn/mnn_format.hpp"
+
+#include "core/shape_math.hpp"
+#include "express/apply.hpp"
+#include "express/graph/context.hpp"
+#include "formats/import/unsupported_ops.hpp"
+#include "formats/mnn/node.hpp"
+
+namespace lz {
+namespace mnn_reader {
+namespace {
+
+constexpr int kMostGraphDepth = 32;
+/// Enough for every op to lie in a loop that is unrolled.
+constexpr int64_t kConversionsPerOp = 512;
+
+const ConversionTable<Node>& builtInOps() {
+  static const ConversionTable<Node> table = {arithmeticOps(), layerOps(),    windowOps(),
+                                              shapeOps(),      indexingOps(), controlFlowOps()};
+  return table;
+}
+
+bool isInput(const StoredOp& op) { return op.type == "Input" && !op.isUntranslated; }
+
+/// An attribute of an untranslated op does not say which of its fields it uses.
+ForeignAttribute attributeOf(const Table& attribute, WeightFile& external) {
+  enum : uint8_t { Text = 0, Integer = 1, Real = 5, Blob = 6, List = 7 };
+  const Table list = attribute.table(List);
+  if (attribute.has(Blob)) return blobContents(attribute.table(Blob), external);
+  if (list.has(0)) return list.texts(0);
+  if (list.has(2)) return list.array(2, DType::Float32).toVector<double>();
+  if (list.has(1)) return list.ints(1);
+  if (!attribute.text(Text).empty()) return attribute.text(Text);
+  if (attribute.real(Real) != 0) return attribute.real(Real);
+  return attribute.integer(Integer);
+}
+
+ForeignNode foreignNodeOf(const Node& node) {
+  const StoredOp& op = node.stored();
+  ForeignNode foreign{.name = op.name,
+                      .op = op.type,
+                      .inputs = node.inputs(),
+                      .outputCount = static_cast<int>(op.outputs.size())};
+  for (const VARP& input : foreign.inputs) foreign.constants.push_back(knownContents(input));
+  if (!op.isUntranslated) return foreign;
+  for (const Table& attribute : op.settings.tables(3))
+    foreign.attributes[attribute.text(3)] = attributeOf(attribute, node.reading().external);
+  return foreign;
+}
+
+/// MNN wraps matrix products in reshapes that undo each other.
+VARP withoutDetour(const VARP& x) {
+  const Shape& shape = declaredType(x).shape;
+  VARP earliest = x;
+  if (std::ranges::count(shape, kFree) > 1) return x;
+  for (const VARP& view : viewsOf(x)) {
+    if (declaredType(view).shape == shape) earliest = view;
+  }
+  return earliest;
+}
+
+using ValuesById = std::unordered_map<int64_t, Value>;
+
+const Value& valueAt(const ValuesById& values, int64_t id) {
+  const auto found = values.find(id);
+  if (found == values.end()) fail<FileError>("no earlier op gives tensor ", id);
+  return found->second;
+}
+
+const std::string& tensorName(const Graph& graph, int64_t id) {
+  if (id < 0 || id >= std::ssize(graph.tensorNames)) fail<FileError>("the graph has no tensor ", id);
+  return graph.tensorNames[id];
+}
+
+void addOp(Reading& reading, const Graph& graph, const StoredOp& op, ValuesById& values) {
+  if (--reading.conversionsLeft < 0)
+    fail<FileError>("its loops pass the limit of ", kConversionsPerOp, " conversions for each op");
+  Values inputs;
+  for (const int64_t id : op.inputs) inputs.push_back(valueAt(values, id));
+  Node node(op, std::move(inputs), reading);
+  const auto custom = reading.custom.find(op.type);
+  VARPS results = custom != reading.custom.end() ? custom->second(foreignNodeOf(node))
+                                                 : (*builtInOps().find(op.type))(node);
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    if (i >= results.size() || !results[i]) fail<FileError>("it does not give output ", i);
+    VARP& result = results[i];
+    result = folded(withoutDetour(asComputed(result)));
+    const std::string& name = tensorName(graph, op.outputs[i]);
+    if (&graph == &reading.main && result.kind() == Kind::Formula && result.name().empty())
+      result.setName(name);
+    values[op.outputs[i]] = {result, node.layouts[std::min(i, node.layouts.size() - 1)]};
+  }
+  reading.import.addNode(op.name, node.inputs(), results);
+}
+
+/// Returns the number of ops.
+int64_t survey(const Reading& reading) {
+  UnsupportedOps unsupported;
+  int64_t count = 0;
+  const auto visit = [&](const Graph& graph) {
+    for (const StoredOp& op : graph.ops) {
+      const bool isBuiltIn = isInput(op) || (!op.isUntranslated && builtInOps().find(op.type) != nullptr);
+      if (!isBuiltIn && !reading.custom.contains(op.type)) unsupported.note(op.type, op.name);
+    }
+    count += std::ssize(graph.ops);
+  };
+  visit(reading.main);
+  for (const auto& [name, graph] : reading.subgraphs) visit(graph);
+  unsupported.requireNone();
+  return count;
+}
+
+VARP inputSlotOf(const StoredOp& op, const std::string& name) {
+  Shape shape = op.settings.ints(0);
+  for (int64_t& size : shape) size = size < 1 ? kFree : size;
+  return input(shape, dtypeOfCode(op.settings.integer(1, 1)), name);
+}
+
+Model readNet(const FileContents& file) {
+  const BuildAs settings(Precision::Float32, nullptr);
+  const RecordingScope recording;
+  Reading reading(file);
+  reading.conversionsLeft = kConversionsPerOp * survey(reading);
+  NamedVariables inputs;
+  Bindings bindings;
+  for (const StoredOp& op : reading.main.ops) {
+    if (!isInput(op) || op.outputs.empty()) continue;
+    const std::string& name = tensorName(reading.main, op.outputs[0]);
+    inputs.push_back({name, inputSlotOf(op, name)});
+    bindings[op.outputs[0]] = {asComputed(inputs.back().value), layoutOfCode(op.settings.code(2, 2))};
+  }
+  const ValuesById values = reading.run(reading.main, bindings);
+  NamedVariables outputs;
+  for (const int64_t id : reading.main.outputs) {
+    const VARP& result = valueAt(values, id).tensor;
+    outputs.push_back(
+        {tensorName(reading.main, id), isFloating(result.dtype()) ? result : cast(result, DType::Int32)});
+  }
+  if (outputs.empty()) fail<FileError>("its graph has no outputs");
+  return reading.import.finish(inputs, outputs);
+}
+
+/// There is no magic number, but the root table comes first, with fields for the ops and the tensors' names.
+bool isNet(std::span<const std::byte> bytes) {
+  constexpr size_t kMostHeadBytes = 256;
+  const FileContents head{bytes.first(std::min(bytes.size(), kMostHeadBytes))};
+  try {
+    const Table net = Table::rootOf(head);
+    return net.has(3) && net.has(7);
+  } catch (const FileError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::unordered_map<int64_t, Value> Reading::run(const Graph& graph, const Bindings& inputs) {
+  if (++depth > kMostGraphDepth)
+    fail<FileError>("sub-graphs nest deeper than the limit of ", kMostGraphDepth, ", or one calls itself");
+  ValuesById values(inputs.begin(), inputs.end());
+  for (const StoredOp& op : graph.ops) {
+    try {
+      if (!isInput(op)) addOp(*this, graph, op, values);
+    } catch (const Error&) {
+      rethrowWithContext(message("op \"", op.name, "\" (", op.type, "): "));
+    }
+  }
+  --depth;
+  for (const int64_t id : graph.outputs) valueAt(values, id);
+  return values;
+}
+
+}  // namespace mnn_reader
+
+ModelFormat mnnFormat() {
+  return {.extension = ".mnn", .recognizes = mnn_reader::isNet, .read = mnn_reader::readNet};
+}
+
+std::map<std::string, std::string> builtInMnnOps() {
+  std::map<std::string, std::string> ops = mnn_reader::builtInOps().notes();
+  ops["Input"];
+  return ops;
+}
+
+}  // namespace lz
