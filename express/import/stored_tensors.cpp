@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/storage.hpp"
+
 namespace lz {
 namespace {
 
@@ -167,8 +169,9 @@ bool isSinusoidal(const Tensor& table) {
   const int64_t columns = table.shape().empty() ? 0 : table.shape().back();
   const int64_t rows = columns < 2 ? 0 : std::min(table.count() / columns, kRowsChecked);
   if (rows < 4) return false;
-  const std::vector<double> x =
-      Tensor::copyOf({table.dtype(), {rows, columns}}, table.data()).toVector<double>();
+  Tensor firstRows(table.dtype(), {rows, columns});
+  table.storage()->copyTo(firstRows.mutableData(), firstRows.bytes());  // the rest may stay in its file
+  const std::vector<double> x = firstRows.toVector<double>();
   const auto [least, most] = std::ranges::minmax(x);
   const auto isWhole = [](double value) { return value == std::trunc(value); };
   const bool startsAtZero = std::all_of(x.begin(), x.begin() + columns, isWhole);
