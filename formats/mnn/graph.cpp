@@ -1,7 +1,6 @@
 // Lists the ops and tensors of a file's main graph and sub-graphs.
 #include "formats/mnn/graph.hpp"
 
-#include <algorithm>
 #include <unordered_set>
 
 #include "core/message.hpp"
@@ -18,7 +17,10 @@ class Budget {
 
   Graph graphOf(const Table& table, int namesField, int opsField) {
     Graph graph{table.texts(namesField)};
-    for (const std::string& name : graph.tensorNames) spend(name.size() + 1);
+    for (int64_t id = 0; id < std::ssize(graph.tensorNames); ++id) {
+      spend(graph.nameOf(id).size() + 1);
+      graph.idsByName[graph.nameOf(id)] = id;
+    }
     for (const Table& entry : table.tables(opsField)) {
       const StoredOp& op = graph.ops.emplace_back(entry);
       spend(op.name.size() + op.type.size() + 4 * (op.inputs.size() + op.outputs.size()));
@@ -71,15 +73,14 @@ StoredOp::StoredOp(const Table& op)
 }
 
 int64_t Graph::tensorNamed(const std::string& name) const {
-  // Names can repeat, and then an input or an output is meant.
-  for (const Ints* ids : {&outputs, &inputs}) {
-    for (const int64_t id : *ids) {
-      if (id >= 0 && id < std::ssize(tensorNames) && tensorNames[id] == name) return id;
-    }
-  }
-  const auto last = std::find(tensorNames.rbegin(), tensorNames.rend(), name);
-  if (last == tensorNames.rend()) fail<FileError>("it has no tensor named \"", name, "\"");
-  return tensorNames.rend() - last - 1;
+  const auto found = idsByName.find(name);
+  if (found == idsByName.end()) fail<FileError>("it has no tensor named \"", name, "\"");
+  return found->second;
+}
+
+const std::string& Graph::nameOf(int64_t id) const {
+  if (id < 0 || id >= std::ssize(tensorNames)) fail<FileError>("the graph has no tensor ", id);
+  return tensorNames[id];
 }
 
 Reading::Reading(const FileContents& file) : external(file.path) {
@@ -88,13 +89,13 @@ Reading::Reading(const FileContents& file) : external(file.path) {
   const Table net = Table::rootOf(file);
   Budget budget(file.bytes.size());
   main = budget.graphOf(net, TensorNames, Ops);
-  Ints outputs;
-  for (const std::string& name : net.texts(OutputNames)) outputs.push_back(main.tensorNamed(name));
-  main.outputs = outputs.empty() ? unreadTensors(main) : outputs;
+  for (const std::string& name : net.texts(OutputNames)) main.outputs.push_back(main.tensorNamed(name));
+  if (main.outputs.empty()) main.outputs = unreadTensors(main);
   for (const Table& table : net.tables(Subgraphs)) {
     Graph& graph = subgraphs[table.text(0)] = budget.graphOf(table, 3, 4);
     graph.inputs = table.ints(1);
     graph.outputs = table.ints(2);
+    for (const int64_t id : graph.outputs) graph.idsByName[graph.nameOf(id)] = id;
     budget.spend(table.text(0).size() + 4 * (graph.inputs.size() + graph.outputs.size()));
   }
   if (net.code(Origin) == TensorFlow || net.code(Origin) == TensorFlowLite)

@@ -48,11 +48,15 @@ struct StoredOp {
 struct Graph {
   /// The id of the tensor that has this name. Throws if there is none.
   int64_t tensorNamed(const std::string& name) const;
+  /// Throws if there is no such tensor.
+  const std::string& nameOf(int64_t id) const;
 
   std::vector<std::string> tensorNames;
   std::vector<StoredOp> ops;
   Ints inputs;
   Ints outputs;
+  /// Names can repeat, and then an output is meant, or else the last.
+  std::unordered_map<std::string, int64_t> idsByName;
 };
 
 /// The values of a graph's inputs, by tensor id.

@@ -68,11 +68,6 @@ const Value& valueAt(const ValuesById& values, int64_t id) {
   return found->second;
 }
 
-const std::string& tensorName(const Graph& graph, int64_t id) {
-  if (id < 0 || id >= std::ssize(graph.tensorNames)) fail<FileError>("the graph has no tensor ", id);
-  return graph.tensorNames[id];
-}
-
 void addOp(Reading& reading, const Graph& graph, const StoredOp& op, ValuesById& values) {
   if (--reading.conversionsLeft < 0)
     fail<FileError>("its loops pass the limit of ", kConversionsPerOp, " conversions for each op");
@@ -86,7 +81,7 @@ void addOp(Reading& reading, const Graph& graph, const StoredOp& op, ValuesById&
     if (i >= results.size() || !results[i]) fail<FileError>("it does not give output ", i);
     VARP& result = results[i];
     result = folded(withoutDetour(asComputed(result)));
-    const std::string& name = tensorName(graph, op.outputs[i]);
+    const std::string& name = graph.nameOf(op.outputs[i]);
     if (&graph == &reading.main && result.kind() == Kind::Formula && result.name().empty())
       result.setName(name);
     values[op.outputs[i]] = {result, node.layouts[std::min(i, node.layouts.size() - 1)]};
@@ -126,7 +121,7 @@ Model readNet(const FileContents& file) {
   Bindings bindings;
   for (const StoredOp& op : reading.main.ops) {
     if (!isInput(op) || op.outputs.empty()) continue;
-    const std::string& name = tensorName(reading.main, op.outputs[0]);
+    const std::string& name = reading.main.nameOf(op.outputs[0]);
     inputs.push_back({name, inputSlotOf(op, name)});
     bindings[op.outputs[0]] = {asComputed(inputs.back().value), layoutOfCode(op.settings.code(2, 2))};
   }
@@ -135,7 +130,7 @@ Model readNet(const FileContents& file) {
   for (const int64_t id : reading.main.outputs) {
     const VARP& result = valueAt(values, id).tensor;
     outputs.push_back(
-        {tensorName(reading.main, id), isFloating(result.dtype()) ? result : cast(result, DType::Int32)});
+        {reading.main.nameOf(id), isFloating(result.dtype()) ? result : cast(result, DType::Int32)});
   }
   if (outputs.empty()) fail<FileError>("its graph has no outputs");
   return reading.import.finish(inputs, outputs);

@@ -50,7 +50,7 @@ std::string textOf(const Region& region) {
 Tensor Region::as(DType dtype) const {
   if (size % byteSize(dtype) != 0) fail<FileError>(size, " bytes are no whole number of ", dtype);
   const Type type{dtype, {static_cast<int64_t>(size / byteSize(dtype))}};
-  return size == 0 ? Tensor(type) : file->tensorAt(offset, type);
+  return size == 0 ? Tensor(type) : copyOfTensorAt(*file, offset, type);
 }
 
 Region Region::take(uint64_t count) {

@@ -21,9 +21,6 @@ enum class Tag : uint32_t {
 WeightStream::WeightStream(const FileContents& param, size_t textSize) : title_("the .bin part") {
   if (textSize < param.bytes.size()) {
     file_ = {param.bytes.subspan(textSize + 1), param.owner};
-    // Weights that are aligned can be read in place.
-    if (reinterpret_cast<uintptr_t>(file_.bytes.data()) % sizeof(float) != 0)
-      file_ = FileContents::copyOf(file_.bytes);
     return;
   }
   if (param.path.empty()) {
@@ -50,7 +47,7 @@ Tensor WeightStream::take(const Type& type) {
                     " bytes, but this layer's weights reach byte ", position_ + size);
   }
   position_ += size;
-  return file_.tensorAt(position_ - size, type);
+  return copyOfTensorAt(file_, position_ - size, type);
 }
 
 Tensor WeightStream::next(const Shape& shape, Coding coding) {

@@ -115,7 +115,12 @@ CLASSIFIER = """(float[1, 3, 8, 8] image) => (scores) {
     flat = Flatten(pooled)
     scores = Gemm<transB=1>(flat, rows, shifts)
 }"""
-WEIGHTS = {"filters": normal(64, 3, 3, 3), "offsets": normal(64), "rows": normal(2, 64) / 8, "shifts": normal(2)}
+WEIGHTS = {
+    "filters": normal(64, 3, 3, 3),
+    "offsets": normal(64),
+    "rows": normal(2, 64) / 8,
+    "shifts": normal(2),
+}
 IMAGES = normal(4, 3, 8, 8)
 
 
@@ -152,7 +157,12 @@ def test_weights_in_each_encoding_match_mnn(options, tmp_path):
 def test_it_loads_from_memory_tunes_and_converts(classifier, tmp_path):
     model = lz.load(classifier.read_bytes())
     shapes = {name: weight.shape for name, weight in model.named_parameters()}
-    assert shapes == {"stem.weight": (64, 3, 3, 3), "stem.bias": (64,), "scores.weight": (2, 64), "scores.bias": (2,)}
+    assert shapes == {
+        "stem.weight": (64, 3, 3, 3),
+        "stem.bias": (64,),
+        "scores.weight": (2, 64),
+        "scores.bias": (2,),
+    }
     assert_tunes_and_converts(model, IMAGES, tmp_path)
 
 
@@ -186,7 +196,9 @@ def test_a_loop_of_known_length_takes_any_batch(tmp_path):
     }"""
     path = from_onnx(tmp_path, text, w=normal(1, 6, 3), r=normal(1, 6, 2), b=normal(1, 12))
     model = lz.load(path)
-    assert_matches_singly_and_in_a_batch(model, [[normal(1, 5, 3)] for _ in range(4)], run_mnn(path, model), 1e-3)
+    assert_matches_singly_and_in_a_batch(
+        model, [[normal(1, 5, 3)] for _ in range(4)], run_mnn(path, model), 1e-3
+    )
 
 
 class Graph:
@@ -233,7 +245,14 @@ def test_a_model_with_its_channels_last_matches_mnn(tmp_path):
     sizes = {"outputCount": 4, "inputCount": 3}
     g.add("Convolution", "packed", "c", "Convolution2D", common=common | sizes, **weights)
     sizes = {"outputCount": 3, "inputCount": 4}
-    g.add("Deconvolution", "c", "d", "Convolution2D", common=common | sizes, **weights | {"bias": [0.0, 1.0, 2.0]})
+    g.add(
+        "Deconvolution",
+        "c",
+        "d",
+        "Convolution2D",
+        common=common | sizes,
+        **weights | {"bias": [0.0, 1.0, 2.0]},
+    )
     g.add("Scale", "d", "s", "Scale", channels=3, scaleData=[1.0, 2.0, -1.0], biasData=[0.5, 0.0, 1.0])
     window = {"kernelX": 3, "kernelY": 3, "strideX": 2, "strideY": 2}
     g.add("Pooling", "s", "p", "Pool", type="AVEPOOL", padType="SAME", **window)
@@ -270,7 +289,9 @@ def test_a_while_with_a_graph_for_its_condition_matches_mnn(tmp_path):
         "aliases_outputs": ["next"],
     }
     g.add("While", "x three", "y", "WhileParam", cond_graph="test", body_graph="body", **names)
-    path = g.save(tmp_path, "y", test.nested("test", "tested", "more"), body.nested("body", "value factor", "next"))
+    path = g.save(
+        tmp_path, "y", test.nested("test", "tested", "more"), body.nested("body", "value factor", "next")
+    )
     model, x = lz.load(path), np.float32([2])
     assert model(x).item() == run_mnn(path, model)([x])[0] == 162
 
@@ -292,7 +313,10 @@ def test_unknown_ops_are_named_together_and_can_be_registered(tmp_path):
     path = g.save(tmp_path, "y")
     with pytest.raises(lz.FileError, match=r'not supported: Boost \(node "y"\), Det \(node "size"\)'):
         lz.load(path)
-    converters = {"Boost": lambda node: node.inputs[0] * node.attributes["gain"], "Det": lambda node: node.inputs}
+    converters = {
+        "Boost": lambda node: node.inputs[0] * node.attributes["gain"],
+        "Det": lambda node: node.inputs,
+    }
     try:
         for op, converter in converters.items():
             lz.register_converter("mnn", op, converter)

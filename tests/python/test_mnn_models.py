@@ -9,7 +9,15 @@ import lazulite as lz
 
 pytestmark = pytest.mark.models
 
-CONVOLUTIONAL = ["resnet18", "mobilenet_v2", "mobilenet_v3", "shufflenet", "squeezenet", "densenet", "convnext"]
+CONVOLUTIONAL = [
+    "resnet18",
+    "mobilenet_v2",
+    "mobilenet_v3",
+    "shufflenet",
+    "squeezenet",
+    "densenet",
+    "convnext",
+]
 TRANSFORMERS = ["vit", "swin", "encoder", "own_mask_bert", "own_mask_llama", "roberta_eager"]
 OTHERS = ["efficientnet", "lraspp", "detector", "restorer", "recognizer"]
 FREE = ["shufflenet", "lraspp", "roberta_eager", "t5"]
@@ -24,7 +32,8 @@ def samples(name, size=0):
 
 @pytest.mark.parametrize(
     ("name", "form"),
-    [(name, "fixed") for name in CONVOLUTIONAL + TRANSFORMERS + OTHERS] + [(name, "default") for name in FREE],
+    [(name, "fixed") for name in CONVOLUTIONAL + TRANSFORMERS + OTHERS]
+    + [(name, "default") for name in FREE],
 )
 def test_it_matches_mnn(name, form):
     from mobile_models import mnn_file

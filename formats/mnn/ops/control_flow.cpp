@@ -33,8 +33,7 @@ std::vector<std::vector<std::string>> nameLists(const Table& settings, int field
 Bindings boundByName(const Graph& graph, const std::map<std::string, Value>& values) {
   Bindings bindings;
   for (const int64_t id : graph.inputs) {
-    const auto found =
-        id >= 0 && id < std::ssize(graph.tensorNames) ? values.find(graph.tensorNames[id]) : values.end();
+    const auto found = values.find(graph.nameOf(id));
     if (found != values.end()) bindings[id] = found->second;
   }
   return bindings;
