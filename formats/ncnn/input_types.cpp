@@ -70,7 +70,7 @@ std::optional<Need> ownNeed(const StoredLayer& layer, size_t operand) {
 /// What `layer` needs so that its output meets `later`.
 std::optional<Need> passedNeed(const StoredLayer& layer, const Need& later) {
   static const std::set<std::string_view> kKeepType = {"Split", "Noop", "DeepCopy", "Dropout"};
-  static const std::set<std::string_view> kHideRank = {"Reshape", "Flatten", "Einsum", "Shape"};
+  static const std::set<std::string_view> kHideRank = {"Reshape", "Flatten", "Einsum", "Shape", "PriorBox"};
   const std::string& type = layer.type;
   if (kKeepType.contains(type) || (type == "BinaryOp" && layer.inputs.size() == 1)) return later;
   if (kHideRank.contains(type)) return {};

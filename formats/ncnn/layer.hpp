@@ -76,6 +76,7 @@ LayerRows normLayers();
 LayerRows productLayers();
 LayerRows sequenceLayers();
 LayerRows shapeLayers();
+LayerRows detectionLayers();
 LayerRows mmdeployLayers();
 
 inline int dimsOf(const VARP& blob) { return blob.rank() - 1; }

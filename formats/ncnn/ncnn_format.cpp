@@ -19,7 +19,7 @@ namespace {
 const ConversionTable<Layer>& builtInLayers() {
   static const ConversionTable<Layer> table = {arithmeticLayers(), windowLayers(),   normLayers(),
                                                productLayers(),    sequenceLayers(), shapeLayers(),
-                                               mmdeployLayers()};
+                                               detectionLayers(),  mmdeployLayers()};
   return table;
 }
 

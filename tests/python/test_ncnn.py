@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from mobile_checks import assert_matches_singly_and_in_a_batch, assert_tunes_and_converts
 from ncnn_reference import run_ncnn
+from onnx_export import as_arrays, assert_same
 
 import lazulite as lz
 
@@ -201,6 +202,27 @@ def test_int8_weights_match_ncnn_on_inputs_that_it_does_not_round(layer, shape, 
     path = write(tmp_path, one_layer(layer, [shape]), weights)
     samples = [[np.round(x * 20)] for (x,) in draw(rng, [shape])]
     assert_matches_singly_and_in_a_batch(lz.load(path), samples, run_ncnn(path))
+
+
+PRIORS = "PriorBox priors 2 1 in0 in1 priors 0=8.0,12.0 1=14.0,20.0 2=2.0,3.0 9=-233 10=-233 13=0.5"
+SSD = "DetectionOutput found 3 1 in2 in3 priors out0 0=4 1=0.45 2=30 3=40 4=0.8"
+YOLO = "Yolov3DetectionOutput found 2 1 in0 in1 out0 0=3 1=2 2=0.4 4=9.0,7.0,20.0,30.0,12.0,25.0"
+
+
+@pytest.mark.parametrize(
+    ("shapes", "lines"),
+    [
+        ([(1, 3, 4), (3, 22, 30), (576,), (576,)], [PRIORS, SSD]),
+        ([(1, 3, 4), (3, 22, 30), (576,), (576,)], [f"{PRIORS} 8=1 14=1 15=1", SSD]),
+        ([(16, 3, 4), (16, 6, 8)], [f"{YOLO} 5=1.0,2.0,0.0,1.0 6=16.0,8.0"]),
+    ],
+    ids=["ssd", "ssd of mmdetection", "yolo"],
+)
+def test_detections_match_ncnn(shapes, lines, rng, tmp_path):
+    path = write(tmp_path, param_text(*(input_line(i, shape) for i, shape in enumerate(shapes)), *lines))
+    model = lz.load(path)
+    for inputs in draw(rng, shapes)[:2]:
+        assert_same(as_arrays(model(*inputs)), run_ncnn(path)(inputs), 1e-4)
 
 
 def test_the_layers_of_mmdeploy(rng):
