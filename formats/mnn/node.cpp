@@ -41,9 +41,10 @@ VARP Node::weight(std::string_view role, const Tensor& contents, const Shape& sh
   if (contents.count() != elementCount(shape))
     fail<FileError>("its ", role, " has ", contents.count(), " elements, which do not fit the shape ", shape);
   VARP& slot = reading_.weights[{&stored_, std::string(role)}];
-  if (slot) return slot;
+  // Two conversions of one op may see its weight as a matrix and as filters.
+  if (slot) return slot.shape() == shape ? slot : reshape(slot, shape);
   const std::string scope = scopeInName(stored_.name);
-  const std::string layer = scope.empty() ? stored_.name.substr(0, stored_.name.find("__matmul")) : scope;
+  const std::string layer = scope.empty() ? stored_.name.substr(0, stored_.name.find(kProductMark)) : scope;
   return slot = reading_.import.stored(message(layer, ".", role), contents.reshaped(shape), kind);
 }
 

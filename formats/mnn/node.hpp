@@ -13,6 +13,9 @@
 
 namespace lz::mnn_reader {
 
+/// What the converter appends to the name of a matrix product that it writes as a convolution.
+inline constexpr std::string_view kProductMark = "__matmul";
+
 class Node {
  public:
   Node(const StoredOp& stored, Values inputs, Reading& reading);

@@ -33,7 +33,7 @@ def from_onnx(folder, text, *options, **weights):
 OPS = [
     *[f"{op}(x)" for op in "Abs Neg Floor Ceil Round Sign Exp Sin Cos Atan Sinh Erf Tanh Sigmoid".split()],
     *[f"{op}(x)" for op in "Relu Elu Selu Softplus Softsign HardSigmoid HardSwish LeakyRelu".split()],
-    *[f"{op}(x, row)" for op in "Add Sub Mul Div Min Max Less GreaterOrEqual Equal".split()],
+    *[f"{op}(x, row)" for op in "Add Sub Mul Div Min Max Greater GreaterOrEqual Equal".split()],
     *[f"Reduce{op}<axes=[1, 3]>(x)" for op in "Mean Max Min Prod L1 L2 SumSquare LogSumExp".split()],
     *[f"{op}<axis=2>(x)" for op in "ArgMax ArgMin Softmax LogSoftmax".split()],
     "Mod<fmod=1>(x, row)",
@@ -54,7 +54,7 @@ OPS = [
     "InstanceNormalization(x, offsets, offsets)",
     'Resize<mode="linear">(x, , scales)',
     'Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , , sizes)',
-    'Resize<mode="cubic">(x, , scales)',
+    'Resize<mode="cubic", coordinate_transformation_mode="align_corners">(x, , scales)',
     'Resize<mode="nearest">(x, , scales)',
     "DepthToSpace<blocksize=2>(x)",
     "GridSample(x, grid)",
@@ -257,7 +257,7 @@ def test_a_model_with_its_channels_last_matches_mnn(tmp_path):
     window = {"kernelX": 3, "kernelY": 3, "strideX": 2, "strideY": 2}
     g.add("Pooling", "s", "p", "Pool", type="AVEPOOL", padType="SAME", **window)
     g.add("Eltwise", "p p", "e", "Eltwise", type="PROD")
-    g.add("Reshape", "e", "r", "Reshape", dims=[0, 2, 6, 3], dimType="NHWC")
+    g.add("Reshape", "e", "r", "Reshape", dims=[0, 3, 2, 6], dimType="NHWC")
     g.add("ConvertTensor", "r", "y", "TensorConvertInfo", source="NC4HW4", dest="NHWC")
     for name, values in {"starts": [0, 1, 1], "stops": [0, 2, 0], "steps": [1, 1, 2]}.items():
         g.constant(name, values)

@@ -205,15 +205,19 @@ def test_int8_weights_match_ncnn_on_inputs_that_it_does_not_round(layer, shape, 
 
 
 PRIORS = "PriorBox priors 2 1 in0 in1 priors 0=8.0,12.0 1=14.0,20.0 2=2.0,3.0 9=-233 10=-233 13=0.5"
-SSD = "DetectionOutput found 3 1 in2 in3 priors out0 0=4 1=0.45 2=30 3=40 4=0.8"
+SSD = [
+    "Softmax chances 1 1 in3 chances 0=1 1=1",
+    "Flatten flat 1 1 chances flat",
+    "DetectionOutput found 3 1 in2 flat priors out0 0=4 1=0.45 2=30 3=40 4=0.3",
+]
 YOLO = "Yolov3DetectionOutput found 2 1 in0 in1 out0 0=3 1=2 2=0.4 4=9.0,7.0,20.0,30.0,12.0,25.0"
 
 
 @pytest.mark.parametrize(
     ("shapes", "lines"),
     [
-        ([(1, 3, 4), (3, 22, 30), (576,), (576,)], [PRIORS, SSD]),
-        ([(1, 3, 4), (3, 22, 30), (576,), (576,)], [f"{PRIORS} 8=1 14=1 15=1", SSD]),
+        ([(1, 3, 4), (3, 22, 30), (576,), (144, 4)], [PRIORS, *SSD]),
+        ([(1, 3, 4), (3, 22, 30), (576,), (144, 4)], [f"{PRIORS} 8=1 14=1 15=1", *SSD]),
         ([(16, 3, 4), (16, 6, 8)], [f"{YOLO} 5=1.0,2.0,0.0,1.0 6=16.0,8.0"]),
     ],
     ids=["ssd", "ssd of mmdetection", "yolo"],

@@ -34,7 +34,11 @@ VARP reshapedTensor(Node& n) {
   const Layout source = layoutOfCode(n.settings().code(1));
   n.layouts[0] = n.value().layout;
   const VARP x = asSourceSees(n.value(), source);
-  VARP sizes = n.has(1) ? flatten(n.input(1)) : integers(n.settings().ints(0));
+  Ints listed = n.settings().ints(0);
+  // Sizes in the settings are those of the packed result, whatever the order of the elements.
+  if (n.layouts[0] == Layout::Packed && source == Layout::ChannelsLast && listed.size() > 2)
+    std::rotate(listed.begin() + 1, listed.begin() + 2, listed.end());
+  const VARP sizes = n.has(1) ? flatten(n.input(1)) : integers(listed);
   const std::vector<KnownInteger> known = knownElements(sizes);
   SizeParts parts;
   bool copiesSize = false;

@@ -98,7 +98,7 @@ VARP rowsOfLinearLayer(const Node& n, const Filter& filter) {
   };
   if (n.has(1) || filter.groups != 1 || !std::ranges::all_of(filter.axes, isPointwise)) return {};
   if (shape.size() != 4 || shape[1] != filter.inputsPerGroup || shape[2] != 1 || shape[3] != 1) return {};
-  VARP rows;
+  VARP rows = n.stored().name.find(kProductMark) != std::string::npos ? flatten(n.input(), 1) : VARP();
   for (const VARP& view : viewsOf(n.input())) {
     if (view.rank() > 0 && extentOf(view, -1) == shape[1]) rows = view;
   }
@@ -201,7 +201,8 @@ VARP pooling(Node& n) {
             heightAndWidth(table, Stride, 0),
             table.ints(AllPadding),
             table.flag(RoundsUp, true),
-            table.code(Counting) == 0 ? margins == Margins::Given : table.code(Counting) == 1};
+            table.code(Counting) == 0 ? margins == Margins::Given && table.ints(AllPadding).empty()
+                                      : table.code(Counting) == 1};
   // Two amounts are the height's.
   if (pool.padding.size() == 2) pool.padding = Ints{pool.padding[0], 0, pool.padding[1], 0};
   if (pool.padding.empty()) pool.padding = heightAndWidth(table, Padding, 0);

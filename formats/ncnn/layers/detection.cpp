@@ -4,6 +4,7 @@
 
 #include "core/shape_math.hpp"
 #include "formats/ncnn/layer.hpp"
+#include "lazulite/ops/activation.hpp"
 #include "lazulite/ops/indexing.hpp"
 #include "lazulite/ops/ordering.hpp"
 #include "lazulite/ops/reduction.hpp"
@@ -143,7 +144,8 @@ VARP yoloDetections(Layer& l) {
     const VARP corners = cornersOf((pixelPositions(x) + sigmoid(field[0])) / extent,
                                    exp(field[1]) * numbers(sizes, {count, 2}) / (extent * strides[level]));
     const auto [score, label] = maxAlong(field[3], 3);
-    parts.push_back(rowsOf(label, sigmoid(squeeze(field[2], {3})) * sigmoid(score), corners));
+    // ncnn's score is close to, but not quite, the product of the two sigmoids.
+    parts.push_back(rowsOf(label, sigmoid(squeeze(field[2], {3}) - softplus(-score)), corners));
   }
   const VARP rows = concat(parts);
   return suppressed({rows, select(rows, 1, 1) >= l.real(2, 0.01)}, false, l.real(3, 0.45));
