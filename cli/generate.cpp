@@ -50,7 +50,7 @@ std::string printReply(const Generator& generator, const Prompt& prompt, const G
       {"text", result.text},
       {"ids", result.ids},
       {"prompt_tokens", result.promptTokens},
-      {"finish_reason", result.finish == Finish::Stop ? "stop" : "length"},
+      {"finish_reason", result.finish == FinishReason::Stop ? "stop" : "length"},
       {"ms", std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count()}};
   report.print(arguments);
   std::fflush(stdout);
@@ -124,7 +124,7 @@ Generation addGeneration(CLI::App& run) {
   return [own, &run, &group](const Arguments& arguments) -> std::optional<int> {
     if (group.count_all() == 0) return {};
     if (!own->prompt && !own->chats) throw CLI::RequiredError("For generating text, --prompt or --chat");
-    for (const char* other : {"FILES", "--input", "--text", "--output", "--top", "--tensor"}) {
+    for (const char* other : {"FILES", "--input", "--text", "--output", "--top", "--tensor", "--draw"}) {
       if (run.count(other) > 0) throw CLI::ExcludesError(own->prompt ? "--prompt" : "--chat", other);
     }
     return generateText(*own, arguments);

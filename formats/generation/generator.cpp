@@ -69,7 +69,7 @@ class TextStream::State {
         fail<IndexError>("the prompt has the token ", id, ", but the model has ", decoder.vocabularySize(),
                          " tokens");
     }
-    if (mostTokens_ == 0) finish(Finish::Length);
+    if (mostTokens_ == 0) finish(FinishReason::Length);
   }
   ~State() { releaseDecoder(); }
   State(const State&) = delete;
@@ -85,9 +85,9 @@ class TextStream::State {
     const bool isStop = std::ranges::find(stopTokens_, id) != stopTokens_.end();
     if (text_ && !isStop) text_->append(id);
     if (isStop || (text_ && text_->hasStopped())) {
-      finish(Finish::Stop);
+      finish(FinishReason::Stop);
     } else if (std::ssize(result_.ids) == mostTokens_) {
-      finish(Finish::Length);
+      finish(FinishReason::Length);
     }
     std::string piece;
     if (text_) piece = decoder_ ? text_->take() : text_->takeRest();
@@ -101,7 +101,7 @@ class TextStream::State {
     return {rule, seed ? *seed : rule.temperature == 0 ? 0 : drawRandomKeys(), sequence_};
   }
 
-  void finish(Finish reason) {
+  void finish(FinishReason reason) {
     result_.finish = reason;
     releaseDecoder();
   }

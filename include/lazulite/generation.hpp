@@ -40,7 +40,7 @@ struct GenerationOptions {
   std::vector<std::string> stopTexts = {};
 };
 
-enum class Finish : uint8_t { NotYet, Stop, Length };
+enum class FinishReason : uint8_t { NotYet, Stop, Length };
 
 struct Generation {
   /// Without the prompt and without special tokens. Empty if there is no tokenizer.
@@ -48,7 +48,7 @@ struct Generation {
   /// The new tokens, with any that ended the text.
   Ints ids;
   int64_t promptTokens = 0;
-  Finish finish = Finish::NotYet;
+  FinishReason finish = FinishReason::NotYet;
 };
 
 /// A generation under way, with the weights that the model had when it began. Drop it to stop early.

@@ -69,8 +69,8 @@ void bindResults(Package& package) {
       .def_property_readonly(
           "finish_reason",
           [](const Generation& result) -> std::optional<std::string> {
-            if (result.finish == Finish::NotYet) return {};
-            return result.finish == Finish::Stop ? "stop" : "length";
+            if (result.finish == FinishReason::NotYet) return {};
+            return result.finish == FinishReason::Stop ? "stop" : "length";
           },
           "'stop', 'length', or None while it is under way.")
       .def("__str__", [](const Generation& result) { return result.text; })
