@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cases import Case
+from cases import Case, picks
 from sides import Side, load
 
 # A peer that takes this much longer than the best gets no further turns.
@@ -38,7 +38,7 @@ class Bench:
         return [
             replace(case.with_batch(self.batch or case.shape[0]), threads=self.threads)
             for case in cases
-            if not self.filters or any(part in case.workload for part in self.filters)
+            if not self.filters or any(picks(part, case.workload) for part in self.filters)
         ]
 
     def cpp(self, number: int = 0) -> Side:

@@ -62,3 +62,8 @@ UNTUNED = by_name(
     Case("convnext_tiny", (2, 3, 224, 224), 10),
     Case("distilbert", (4, 64), 2, tokens=True),
 )
+
+
+def picks(part: str, workload: str) -> bool:
+    """A whole name picks only itself, or lenet would bring the MobileNets with it."""
+    return part == workload if part in SMALL | LARGE | UNTUNED else part in workload

@@ -157,15 +157,14 @@ def callers(bench: InferenceBench, table: Table) -> None:
     for case in bench.exported(
         (WORKLOADS[name] for name in ("mlp", "mobilenet_v2", "resnet18", "minilm")), 1
     ):
-        side, _ = bench.start(OURS["cpp"], case, bench.files.path(case, "onnx"))
-        one = side.ask("run", seconds=2 * bench.seconds)
-        eight = side.ask("callers", count=8, seconds=4 * bench.seconds)
+        side, first = bench.start(OURS["cpp"], case, bench.files.path(case, "onnx"))
+        one, eight = (side.ask("callers", count=count, seconds=4 * bench.seconds) for count in (1, 8))
         table.add(
             case.label,
-            f"{1e3 / one['ms']:.0f}",
+            f"{one['per_second']:.0f}",
             f"{eight['per_second']:.0f}",
             f"{one['resident_mb']:.0f} / {eight['resident_mb']:.0f}",
-            f"{one['arena_mb']:.1f}",
+            f"{first['arena_mb']:.1f}",
             f"{eight['idle_share']:.2%}",
         )
         bench.stop()
