@@ -53,7 +53,13 @@ def measure(path: Path, folder: Path, rounds: int, seconds: float) -> list[str]:
     build_seconds = time.perf_counter() - start
 
     result = folder / "y.raw"
-    generated = [program, folder / "net.params", *write_raw(folder, [x]), result, str(seconds)]
+    generated: list[str | Path] = [
+        program,
+        folder / "net.params",
+        *write_raw(folder, [x]),
+        result,
+        str(seconds),
+    ]
     runtime = [Path(os.environ["LAZULITE_BUILD"], "bin", "infer_call"), path]
     settings = [f"data={path.with_suffix('.safetensors')}", "threads=1", f"seconds={seconds}"]
     ours, theirs = [], []

@@ -14,6 +14,8 @@ inline constexpr int kTileRows = 6;
 #else
 inline constexpr int kTileRows = 2;
 #endif
+/// For the rows that are left over.
+inline constexpr int kFewRows = kTileRows > 2 ? 2 : 1;
 
 inline Size wholeTilesOf(Size rows) { return rows < kTileRows ? rows : rows - rows % kTileRows; }
 
@@ -67,7 +69,7 @@ inline void multiplyPanel(const Product& block, const float* a, const float* pan
   Product tile = block;
   for (Size row = 0; row < block.rows; row += kTileRows) {
     tile.rows = lesser(kTileRows, block.rows - row);
-    const auto multiplyRows = tile.rows > 2 ? multiplyTile<kTileRows> : multiplyTile<2>;
+    const auto multiplyRows = tile.rows > kFewRows ? multiplyTile<kTileRows> : multiplyTile<kFewRows>;
     multiplyRows(tile, a + row * block.a.row, panel, next, epilogue.from(row * block.resultStride, 0));
   }
 }
