@@ -1,4 +1,4 @@
-"""Writes model packages with the files and fields of mmdeploy's converter, for the benchmark and the tests."""
+"""Writes model packages with the files and fields of mmdeploy's converter."""
 
 import json
 from collections.abc import Sequence

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import Table
-from sides import Side
 
 import lazulite as lz
+from report import Table
+from sides import Side
 
 HERE = Path(__file__).parent
 TASKS = {

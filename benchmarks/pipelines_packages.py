@@ -1,4 +1,4 @@
-"""Exports real architectures with random weights as packages, with the graphs that mmdeploy's converter makes."""
+"""Exports real architectures with random weights as packages, in graphs like those of mmdeploy."""
 
 import sys
 import warnings
@@ -6,20 +6,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import mmdeploy_layout as layout
 import torch
-from pipelines_side import photos
 from torch import nn
 from torchvision import models
 from torchvision.models import detection
 from torchvision.models.detection.image_list import ImageList
+
+import mmdeploy_layout as layout
+from pipelines_side import photos
 
 SCORE_THRESHOLD, CANDIDATES, KEPT = 0.05, 1000, 100
 
 
 def calibrated(model: nn.Module, height: int, width: int) -> torch.Tensor:
     """Gives batch norms the statistics of the photos, so that values keep a usual size. Returns a batch."""
-    batch = torch.stack([torch.tensor(photo).permute(2, 0, 1) for photo in photos()[:2]])
+    batch = torch.stack([torch.tensor(photo).permute(2, 0, 1) for photo in photos()])
     batch = nn.functional.interpolate((batch - 115.0) / 58, (height, width))
     for layer in model.eval().modules():
         if isinstance(layer, nn.BatchNorm2d):
@@ -38,7 +39,9 @@ def export(
 
 def classifier(folder: Path, network: nn.Module) -> None:
     model = nn.Sequential(network, nn.Softmax(1))
-    layout.write_image_package(folder, layout.classifier_steps(256, 224), "mmcls.LinearClsHead", {"topk": 5}, is_batched=False)
+    layout.write_image_package(
+        folder, layout.classifier_steps(256, 224), "mmcls.LinearClsHead", {"topk": 5}, is_batched=False
+    )
     export(model, calibrated(model, 224, 224), folder, ["output"])
 
 
@@ -74,9 +77,8 @@ class Detections(nn.Module):
             self.anchors = self.anchor_generator(ImageList(x, [x.shape[2:]] * len(x)), features)[0]
             # As in a trained model, only a few hundred scores pass the threshold.
             self.gain = 1 / float(logits.std())
-            self.shift = float(
-                torch.tensor(SCORE_THRESHOLD).logit() - self.gain * logits[0].flatten().topk(300).values[-1]
-            )
+            passing = logits.flatten().topk(300 * len(x)).values[-1]
+            self.shift = float(torch.tensor(SCORE_THRESHOLD).logit() - self.gain * passing)
         scores = (logits * self.gain + self.shift).sigmoid()
         best = scores.max(2).values.topk(CANDIDATES).indices[0]
         anchors, deltas = self.anchors[best], predicted["bbox_regression"][:, best] * 0.1
@@ -93,7 +95,9 @@ class Detections(nn.Module):
 def detector(folder: Path, network: nn.Module, height: int, width: int) -> None:
     model = Detections(network)
     steps = layout.detector_steps(width, height, keep_ratio=False)
-    layout.write_image_package(folder, steps, "mmdet.ResizeBBox", {"score_thr": SCORE_THRESHOLD}, is_batched=False)
+    layout.write_image_package(
+        folder, steps, "mmdet.ResizeBBox", {"score_thr": SCORE_THRESHOLD}, is_batched=False
+    )
     free = {"dets": {1: "count"}, "labels": {1: "count"}}
     export(model, calibrated(model, height, width), folder, list(free), free)
 

@@ -3,6 +3,23 @@
 #include <condition_variable>
 
 namespace lz::pipelines {
+namespace {
+
+/// Inside a catch block. An interruption, the library's or an interpreter's, is for the thread that got it.
+bool mayLieWithOneSample() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    if (dynamic_cast<const Interrupted*>(&error) != nullptr) return false;
+    return dynamic_cast<const std::runtime_error*>(&error) != nullptr ||
+           dynamic_cast<const std::logic_error*>(&error) != nullptr ||
+           dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  } catch (...) {
+    return false;
+  }
+}
+
+}  // namespace
 
 /// Lives on its caller's stack, so others wake it only while they hold the lock.
 struct Batcher::Call {
@@ -61,14 +78,8 @@ std::vector<Sample> Batcher::run(const std::vector<Sample>& samples) {
     lock.unlock();
     try {
       runTogether(calls);
-    } catch (const Interrupted&) {
-      failure = std::current_exception();
-    } catch (const Error&) {
-      if (calls.size() == 1) failure = std::current_exception();
-    } catch (const std::bad_alloc&) {
-      if (calls.size() == 1) failure = std::current_exception();
     } catch (...) {
-      failure = std::current_exception();
+      if (calls.size() == 1 || !mayLieWithOneSample()) failure = std::current_exception();
     }
     lock.lock();
     hasLeader_ = !waiting_.empty();

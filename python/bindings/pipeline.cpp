@@ -62,13 +62,13 @@ AnyValue callPipeline(const Pipeline& pipeline, const py::object& samples) {
     const py::gil_scoped_release release;
     result = given.kind() == pipelines::Value::Kind::List ? pipeline(given.list()) : pipeline.runOne(given);
   }
-  return objectOf(result);
+  return pipelineObjectOf(result);
 }
 
 /// A tuple is several outputs.
 pipelines::List callWithValues(const std::shared_ptr<PyObject>& function, const pipelines::List& arguments) {
   return callPython([&] {
-    const py::object result = py::handle(function.get())(*objectOf(arguments));
+    const py::object result = py::handle(function.get())(*pipelineObjectOf(arguments));
     const pipelines::Value value = pipelineValueOf(result);
     return py::isinstance<py::tuple>(result) ? value.list() : pipelines::List(1, value);
   });
@@ -92,7 +92,8 @@ pipelines::Task taskFrom(const py::object& function, bool isBatched) {
 
 py::object callFactory(const std::shared_ptr<PyObject>& factory, const pipelines::Value& config,
                        const pipelines::Package& package) {
-  return py::handle(factory.get())(objectOf(config), py::cast(package, py::return_value_policy::copy));
+  return py::handle(factory.get())(pipelineObjectOf(config),
+                                   py::cast(package, py::return_value_policy::copy));
 }
 
 void registerPythonTask(const std::string& name, const std::optional<py::function>& factory, bool isBatched) {

@@ -49,7 +49,7 @@ py::object decodedText(const std::string& text) {
 
 pipelines::Value pipelineValueOf(py::handle object) { return nestedValueOf(object, 0); }
 
-py::object objectOf(const pipelines::Value& value) {
+py::object pipelineObjectOf(const pipelines::Value& value) {
   switch (value.kind()) {
     case pipelines::Value::Kind::Boolean:
       return py::bool_(value.boolean());
@@ -63,12 +63,12 @@ py::object objectOf(const pipelines::Value& value) {
       return toNumpy(value.tensor());
     case pipelines::Value::Kind::List: {
       py::list list;
-      for (const pipelines::Value& each : value.list()) list.append(objectOf(each));
+      for (const pipelines::Value& each : value.list()) list.append(pipelineObjectOf(each));
       return list;
     }
     case pipelines::Value::Kind::Fields: {
       py::dict fields;
-      for (const auto& [key, each] : value.fields()) fields[py::str(key)] = objectOf(each);
+      for (const auto& [key, each] : value.fields()) fields[py::str(key)] = pipelineObjectOf(each);
       return fields;
     }
     default:

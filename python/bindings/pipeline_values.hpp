@@ -9,6 +9,6 @@ namespace lz::python {
 /// Arrays become tensors, bytes a uint8 vector, and paths text.
 pipelines::Value pipelineValueOf(py::handle object);
 /// Tensors become NumPy arrays.
-py::object objectOf(const pipelines::Value& value);
+py::object pipelineObjectOf(const pipelines::Value& value);
 
 }  // namespace lz::python

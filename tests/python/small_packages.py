@@ -1,8 +1,9 @@
 """Small ONNX models in packages, for the tests of pipelines."""
 
-import mmdeploy_layout as layout
 import numpy as np
 import onnx
+
+import mmdeploy_layout as layout
 
 
 def save_graph(path, text, **weights):
@@ -36,7 +37,8 @@ def classifier(folder, **params):
         folder, layout.classifier_steps(36, 32), "mmcls.LinearClsHead", {"topk": 3} | params
     )
     graph = """g (float[N,3,32,32] input) => (float[N,10] output) {
-        a = Conv<strides=[4,4]>(input, w)  b = Relu(a)  c = Flatten(b)  d = MatMul(c, v)  output = Softmax(d) }"""
+        a = Conv<strides=[4,4]>(input, w)  b = Relu(a)  c = Flatten(b)
+        d = MatMul(c, v)  output = Softmax(d) }"""
     save_graph(
         folder / "end2end.onnx", graph, w=weights(4, 3, 4, 4, scale=0.2), v=weights(256, 10, scale=0.1)
     )
@@ -54,7 +56,8 @@ def detector(folder, steps=None, masks=None, **params):
         "input": """m0 = Conv<pads=[2,2,2,2]>(input, blur)  m1 = Reshape(best, per_box)  m2 = Mul(m0, m1)
                     masks = Sigmoid(m2)""",
     }[masks]
-    graph = f"""g (float[1,3,H,W] input) => (float[1,K,5] dets, int64[1,K] labels {", float[1,K,A,B] masks" * bool(masks)}) {{
+    outputs = "float[1,K,5] dets, int64[1,K] labels" + (", float[1,K,A,B] masks" if masks else "")
+    graph = f"""g (float[1,3,H,W] input) => ({outputs}) {{
         a = Conv<strides=[16,16]>(input, w)  b = Reshape(a, cells)  c = Sigmoid(b)
         corner, extent, scores = Split<axis=1>(c, parts)
         start = Mul(corner, reach)  size = Mul(extent, reach)  end = Add(start, size)
@@ -87,7 +90,8 @@ def segmenter(folder, with_argmax=True):
     params = {"type": "FCNHead", "num_classes": 5, "with_argmax": with_argmax}
     layout.write_image_package(folder, layout.segmenter_steps(48, 32), "mmseg.ResizeMask", params)
     output, last = ("int64[N,1,H,W]", "ArgMax<axis=1>") if with_argmax else ("float[N,5,H,W]", "Sigmoid")
-    graph = f"g (float[N,3,H,W] input) => ({output} output) {{ a = Conv<pads=[1,1,1,1]>(input, w) output = {last}(a) }}"
+    graph = f"""g (float[N,3,H,W] input) => ({output} output) {{
+        a = Conv<pads=[1,1,1,1]>(input, w)  output = {last}(a) }}"""
     save_graph(folder / "end2end.onnx", graph, w=weights(5, 3, 3, 3))
     return folder
 

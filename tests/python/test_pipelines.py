@@ -10,15 +10,15 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import mmdeploy_layout as layout
 import numpy as np
 import pytest
 import small_packages as small
-from mmdeploy_layout import task
 from PIL import Image
 from test_cpp_package import DOCS, as_program, blocks
 
 import lazulite as lz
+import mmdeploy_layout as layout
+from mmdeploy_layout import task
 
 PHOTO = small.photo(61, 97)
 DOUBLE = "g (float[N,W] x) => (float[N,W] y) { y = Add(x, x) }"
@@ -429,7 +429,7 @@ def test_a_chain_of_an_ncnn_an_onnx_and_a_pytorch_model_serves_four_threads(batc
         "g (float[N,4,H,W] x) => (float[N,5,H,W] y) { a = Conv(x, w) y = Tanh(a) }",
         w=second,
     )
-    free = {axis: torch.export.Dim.DYNAMIC for axis in (0, 2, 3)}
+    free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     torch.export.save(
         torch.export.export(last, (torch.ones(2, 5, 3, 4),), dynamic_shapes=[free]), tmp_path / "c.pt2"
     )
@@ -540,6 +540,7 @@ def test_the_manuals_cpp_examples_run(tmp_path, monkeypatch):
     )
     library = os.environ["LAZULITE_BUILD"]
     flags = [f"-I{DOCS.parent / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-llazulite"]
+    flags.append("-Wl,--allow-shlib-undefined")
     subprocess.run([os.environ.get("CXX", "c++"), "-std=c++20", "main.cpp", *flags], check=True)
     assert subprocess.check_output("./a.out", text=True).split() == ["blue", "blue", "2"]
 
@@ -550,12 +551,17 @@ def test_suppression_in_many_classes_agrees_with_onnx_runtime_also_once_saved(fl
 
     text = f"""g (float[B,N,4] boxes, float[B,C,N] scores) => (int64[K,3] rows) {{
         rows = NonMaxSuppression(boxes, scores, most, overlap{floor}) }}"""
-    small.save_graph(tmp_path / "a.onnx", text, most=small.ints(5), overlap=np.float32([0.2]), floor=np.float32([0.8]))
+    small.save_graph(
+        tmp_path / "a.onnx", text, most=small.ints(5), overlap=np.float32([0.2]), floor=np.float32([0.8])
+    )
     model = lz.load(tmp_path / "a.onnx")
     lz.save(model, tmp_path / "b.onnx")
     lz.save(model, tmp_path / "b.lz")
     corners = rng.random((2, 30, 2), np.float32)
-    inputs = {"boxes": np.concatenate([corners, corners + 0.4], 2), "scores": rng.random((2, 7, 30), np.float32)}
+    inputs = {
+        "boxes": np.concatenate([corners, corners + 0.4], 2),
+        "scores": rng.random((2, 7, 30), np.float32),
+    }
     for name in ("a.onnx", "b.onnx"):
         (expected,) = onnxruntime.InferenceSession(tmp_path / name).run(None, inputs)
         np.testing.assert_array_equal(lz.load(tmp_path / "b.lz")(inputs).numpy(), expected)

@@ -1,14 +1,16 @@
 """The same packages and images give the same results here and in mmdeploy's own runtime."""
 
-import mmdeploy_layout as layout
+import json
+
 import mmdeploy_runtime
 import numpy as np
 import pytest
 import small_packages as small
-from mmdeploy_layout import BUNDLE, COLLECT, LOAD, NORMALIZE, TO_TENSOR
-from mmdeploy_results import detect, restrided
 
 import lazulite as lz
+import mmdeploy_layout as layout
+from mmdeploy_layout import BUNDLE, COLLECT, LOAD, NORMALIZE, TO_TENSOR
+from mmdeploy_results import detect, restrided
 
 PHOTOS = [
     small.photo(*size, seed) for seed, size in enumerate([(61, 97), (120, 75), (64, 96), (23, 18), (48, 72)])
@@ -130,7 +132,18 @@ def test_detection(steps, tmp_path):
     ],
 )
 def test_instance_masks(masks, params, tmp_path):
-    pairs = compare_detections(small.detector(tmp_path, masks=masks, mask_thr_binary=0.5, **params))
+    path = small.detector(tmp_path, masks=masks, mask_thr_binary=0.5, **params) / "pipeline.json"
+    # mmdeploy's ResizeInstanceMask reads the boxes without waiting for their copy. So a ResizeBBox, which
+    # waits, goes first.
+    config = json.loads(path.read_text())
+    tasks = config["pipeline"]["tasks"]
+    last = tasks.pop()
+    tasks.append(last | {"component": "ResizeBBox", "output": ["boxes"]})
+    tasks.append(
+        {"type": "Pipeline", "input": [*last["input"], "boxes"], "output": last["output"], "tasks": [last]}
+    )
+    path.write_text(json.dumps(config))
+    pairs = compare_detections(tmp_path)
     assert all(ours.shape == theirs.shape for ours, theirs in pairs)
     ours, theirs = (np.concatenate([pair[side].ravel() for pair in pairs]) for side in (0, 1))
     assert 0.05 < (ours > 0).mean() < 0.95
