@@ -8,7 +8,7 @@ from ctypes import POINTER, Structure, byref, c_float, c_int, c_void_p
 from pathlib import Path
 from typing import Any
 
-import mmdeploy_runtime
+import mmdeploy_runtime  # type: ignore[import-untyped]
 import numpy as np
 
 LIBRARY = ctypes.CDLL(str(Path(mmdeploy_runtime.__file__).with_name("libmmdeploy.so.1")))

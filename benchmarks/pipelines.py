@@ -30,6 +30,7 @@ TASKS = {
     "deeplabv3": "Segmentor",
 }
 BATCHED = {"mlp_256": (1, 784), "mlp_1024": (1, 784), "resnet18_32px": (1, 3, 32, 32)}
+NAMES = [*TASKS, *BATCHED]
 CALLERS = 16
 
 
@@ -113,21 +114,25 @@ def gain(table: Table, package: Path, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench pipelines", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of {', '.join(TASKS | BATCHED)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of {', '.join(NAMES)}")
     parser.add_argument("--rounds", type=int, default=5, help="the turns that a side gets")
     parser.add_argument("--seconds", type=float, default=0.3, help="the least length of a turn")
     parser.add_argument("--files", type=Path, help="where packages are kept; by default in the build folder")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(TASKS | BATCHED):
+    if unknown := set(options.names) - set(NAMES):
         parser.error(f"there is no {', '.join(unknown)}")
     folder = options.files or Path(os.environ["LAZULITE_BUILD"], "benchmarks", "pipelines")
-    packages = [folder / name for name in options.names or TASKS | BATCHED]
+    packages = [folder / name for name in options.names or NAMES]
     if missing := [package for package in packages if not (package / "end2end.onnx").exists()]:
         subprocess.run([sys.executable, HERE / "pipelines_packages.py", *missing], check=True)
     for names, measure, titles in [
-        (TASKS, compare, ("image to result", "Lazulite, ms", "mmdeploy, ms", "speed-up", "same results")),
         (
-            BATCHED,
+            list(TASKS),
+            compare,
+            ("image to result", "Lazulite, ms", "mmdeploy, ms", "speed-up", "same results"),
+        ),
+        (
+            list(BATCHED),
             gain,
             ("calls a second", "1 caller", f"{CALLERS} callers", f"{CALLERS}, batched", "over the better"),
         ),

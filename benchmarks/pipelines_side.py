@@ -27,7 +27,7 @@ class Runner:
 
             self.call = lz.Pipeline(self.package, channel_order="bgr")
         else:
-            import mmdeploy_runtime
+            import mmdeploy_runtime  # type: ignore[import-untyped]
 
             self.call = getattr(mmdeploy_runtime, self.task)(self.package, "cpu")
 

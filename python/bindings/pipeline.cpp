@@ -10,22 +10,6 @@
 namespace lz::python {
 namespace {
 
-/// Any object, as far as the type stubs go.
-class AnyValue : public py::object {
-  PYBIND11_OBJECT_DEFAULT(AnyValue, py::object, [](PyObject*) { return true; })
-};
-
-}  // namespace
-}  // namespace lz::python
-
-template <>
-struct pybind11::detail::handle_type_name<lz::python::AnyValue> {
-  static constexpr auto name = const_name("typing.Any");
-};
-
-namespace lz::python {
-namespace {
-
 pipelines::Package packageFrom(const py::object& source) {
   if (py::isinstance<pipelines::Package>(source)) return source.cast<pipelines::Package>();
   if (PyObject_CheckBuffer(source.ptr())) {
@@ -55,7 +39,7 @@ Pipeline makePipeline(const py::object& source, const std::string& channelOrder,
   return isConfig ? Pipeline::fromConfig(config, options) : Pipeline(package, options);
 }
 
-AnyValue callPipeline(const Pipeline& pipeline, const py::object& samples) {
+py::object callPipeline(const Pipeline& pipeline, const py::object& samples) {
   const pipelines::Value given = pipelineValueOf(samples);
   pipelines::Value result;
   {
@@ -172,7 +156,7 @@ void bindPipeline(Package& package) {
       .def(
           "draw_result",
           [](const Tensor& image, const py::object& result) {
-            return AnyValue(toNumpy(drawResult(image, pipelineValueOf(result))));
+            return toNumpy(drawResult(image, pipelineValueOf(result)));
           },
           "image"_a, "result"_a,
           "A copy of the image with the boxes and the masks of a pipeline's result drawn on it.");
