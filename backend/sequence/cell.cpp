@@ -24,9 +24,9 @@ HWY_INLINE Vector hyperbolicTangent(Vector x) { return math::tanh(Floats{}, x); 
 HWY_INLINE Vector logisticSlope(Vector y) { return hn::NegMulAdd(y, y, y); }
 HWY_INLINE Vector tangentSlope(Vector y) { return hn::NegMulAdd(y, y, hn::Set(Floats{}, 1)); }
 
-void stepForward(RecurrentCell cell, const CellStep& step, int64_t size) {
+void stepForward(RecurrentCell cell, const CellStep& step, int64_t size, int64_t units) {
   const CellStep s = step;
-  forEachVector<float>(size, [&](auto access, int64_t i) HWY_ATTR {
+  forEachVector<float>(units, [&](auto access, int64_t i) HWY_ATTR {
     const auto fromInput = [&](int gate) HWY_ATTR { return access.load(s.fromInput + gate * size + i); };
     const auto fromHidden = [&](int gate) HWY_ATTR {
       return access.load(s.fromHidden + gate * size + i) + access.load(s.bias + gate * size + i);
@@ -102,8 +102,8 @@ namespace lz {
 HWY_EXPORT(stepForward);
 HWY_EXPORT(stepBackward);
 
-void stepCell(RecurrentCell cell, const CellStep& step, int64_t size) {
-  HWY_DYNAMIC_DISPATCH(stepForward)(cell, step, size);
+void stepCell(RecurrentCell cell, const CellStep& step, int64_t size, int64_t units) {
+  HWY_DYNAMIC_DISPATCH(stepForward)(cell, step, size, units);
 }
 
 void stepCellBack(RecurrentCell cell, const CellStepGradient& step, int64_t size) {

@@ -29,7 +29,8 @@ struct CellStepGradient {
   float* dFromHidden;
 };
 
-void stepCell(RecurrentCell cell, const CellStep& step, int64_t size);
+/// For the first `units` of each vector of `size`.
+void stepCell(RecurrentCell cell, const CellStep& step, int64_t size, int64_t units);
 void stepCellBack(RecurrentCell cell, const CellStepGradient& step, int64_t size);
 
 }  // namespace lz

@@ -1,13 +1,18 @@
 // A recurrent layer's steps through time, forward and backward.
+#include <array>
+
 #include "backend/gemm/gemm.hpp"
 #include "backend/gemm/matmul.hpp"
+#include "backend/gemm/micro_kernel.hpp"
 #include "backend/gemm/strided.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/sequence/cell.hpp"
+#include "backend/sequence/lockstep.hpp"
 #include "backend/sequence/sequence.hpp"
 #include "backend/team.hpp"
 #include "core/hash.hpp"
 #include "core/message.hpp"
+#include "core/passes/keep_sequences_together.hpp"
 #include "core/recurrence.hpp"
 
 namespace lz {
@@ -21,7 +26,7 @@ class Steps : public Kernel {
   std::vector<Packing> packings() const final {
     if (!stable_) return {};
     Hasher layout;
-    layout.add(Op::FusedRecurrent, forward_, gates, size, format_.width);
+    layout.add(Op::FusedRecurrent, forward_, gates, size, format.width);
     return {{Recurrence::kWeight, packedCount() * sizeof(float), layout.digest().low,
              [this](const void* plain, void* packed) {
                packMatrix(weight(static_cast<const float*>(plain)), depth_, columns_,
@@ -32,8 +37,9 @@ class Steps : public Kernel {
  protected:
   explicit Steps(const KernelRequest& request)
       : recurrence(request.attributes),
-        steps(request.inputs[0].shape[0]),
-        batch(request.inputs[0].shape[1]),
+        bySequence(request.attributes.flag(kBySequence)),
+        steps(request.inputs[0].shape[bySequence ? 1 : 0]),
+        batch(request.inputs[0].shape[bySequence ? 0 : 1]),
         gates(request.inputs[0].shape[2]),
         size(request.inputs[1].shape[1]),
         savedSize(recurrence.savedVectors() * size),
@@ -46,16 +52,16 @@ class Steps : public Kernel {
     constexpr int64_t kCachedWeight = 100000;
     const auto perStep = static_cast<double>((batch + 4) * gates * size);
     if (batch >= int64_t{6} * request.threads || gates * size <= kCachedWeight) {
-      batchThreads_ = threadsForProducts(perStep * static_cast<double>(steps), request.threads);
+      batchThreads = threadsForProducts(perStep * static_cast<double>(steps), request.threads);
     } else {
       productThreads_ = threadsForProducts(perStep, request.threads);
     }
-    workspace_ = scratch.add<float>(gemmWorkspace(columns_, depth_), batchThreads_ * productThreads_);
+    workspace_ = scratch.add<float>(gemmWorkspace(columns_, depth_), batchThreads * productThreads_);
     if (!stable_ && steps > 1) packed_ = scratch.add<float>(packedCount());
   }
 
-  /// Calls `work` for shares of the batch, with the weight ready for `multiply`.
-  void forEachShare(const Buffers& buffers, FunctionRef<void(int thread, Range)> work) const {
+  /// Checks the lengths, and makes the weight ready for `multiply`.
+  void prepare(const Buffers& buffers) const {
     const auto* lengths = buffers.input<int64_t>(Recurrence::kLengths);
     for (int64_t i = 0; i < batch; ++i) {
       if (lengths[i] < 0 || lengths[i] > steps) {
@@ -64,18 +70,26 @@ class Steps : public Kernel {
       }
     }
     if (!stable_ && steps > 1) {
-      forEachPanel(threadsFor(2 * gates * size, batchThreads_ * productThreads_), [&](int, Range columns) {
+      forEachPanel(threadsFor(2 * gates * size, batchThreads * productThreads_), [&](int, Range columns) {
         packMatrix(weight(buffers.input<float>(Recurrence::kWeight)).from(0, columns.begin), depth_,
                    columns.size(), packed_.in(buffers) + columns.begin * depth_);
       });
     }
-    parallelFor(batchThreads_, batch, work);
+  }
+
+  void forEachShare(FunctionRef<void(int thread, Range)> work) const {
+    parallelFor(batchThreads, batch, work);
+  }
+
+  /// Null for a single step.
+  const float* packedWeight(const Buffers& buffers) const {
+    return stable_ ? buffers.input<float>(Recurrence::kWeight) : steps > 1 ? packed_.in(buffers) : nullptr;
   }
 
   /// Forward, `to` = `from` times the weight's transpose. Backward, `to` += `from` times the weight.
   void multiply(const Buffers& buffers, int thread, int64_t rows, const float* from, float* to) const {
     const auto* given = buffers.input<float>(Recurrence::kWeight);
-    const float* packed = stable_ ? given : steps > 1 ? packed_.in(buffers) : nullptr;
+    const float* packed = packedWeight(buffers);
     forEachPanel(productThreads_, [&](int helper, Range columns) {
       gemm(Gemm<float>{rows,
                        columns.size(),
@@ -91,22 +105,25 @@ class Steps : public Kernel {
   }
 
   Recurrence recurrence;
+  bool bySequence;
   int64_t steps;
   int64_t batch;
   int64_t gates;
   int64_t size;
   int64_t savedSize;
+  PanelFormat format = panelFormat<float>();
+  int batchThreads = 1;
   ScratchLayout scratch;
 
  private:
-  int64_t packedCount() const { return depth_ * format_.padded(columns_); }
+  int64_t packedCount() const { return depth_ * format.padded(columns_); }
   MatrixView<float> weight(const float* data) const {
     const MatrixView<float> plain{data, size};
     return forward_ ? plain.transposed() : plain;
   }
   void forEachPanel(int threads, FunctionRef<void(int, Range columns)> work) const {
-    parallelFor(threads, ceilDivide(columns_, format_.width), [&](int thread, Range panels) {
-      work(thread, {panels.begin * format_.width, std::min(columns_, panels.end * format_.width)});
+    parallelFor(threads, ceilDivide(columns_, format.width), [&](int thread, Range panels) {
+      work(thread, {panels.begin * format.width, std::min(columns_, panels.end * format.width)});
     });
   }
 
@@ -114,8 +131,6 @@ class Steps : public Kernel {
   bool stable_;
   int64_t depth_;
   int64_t columns_;
-  PanelFormat format_ = panelFormat<float>();
-  int batchThreads_ = 1;
   int productThreads_ = 1;
   ScratchArray<float> workspace_;
   ScratchArray<float> packed_;
@@ -124,49 +139,143 @@ class Steps : public Kernel {
 class ForwardSteps final : public Steps {
  public:
   explicit ForwardSteps(const KernelRequest& request)
-      : Steps(request),
-        keeps_(request.used[Recurrence::kAllStates] || request.used[Recurrence::kAllSaved]),
-        fromHidden_(scratch.add<float>(batch * gates)) {}
+      : Steps(request), keeps_(request.used[Recurrence::kAllStates] || request.used[Recurrence::kAllSaved]) {
+    // For a few sequences a step takes as long as reading the weight, which is quicker from several caches.
+    // A smaller share of it than this takes less time than the threads need to meet.
+    constexpr int64_t kLeastShare = 32 << 10;
+    if (batch <= kGemmTileRows && steps > 1 && size % format.width == 0) {
+      unitParts_ = static_cast<int>(std::min<int64_t>(
+          {gates * size / kLeastShare, size / format.width, request.threads, kMostLockstepParts}));
+    }
+    // A page apart, so that no core's prefetcher takes lines that another writes.
+    constexpr int64_t kGap = 1024;
+    const int owners = unitParts_ > 1 ? unitParts_ : batchThreads;
+    ownRows_ = unitParts_ > 1 ? batch : ceilDivide(batch, batchThreads);
+    own_ = scratch.add<float>(ownRows_ * (gates + 2 * size) + savedSize + kGap, owners);
+    if (unitParts_ > 1) posts_ = scratch.add<float>(batch * size + kGap, 2 * unitParts_);
+  }
 
   void run(const Buffers& buffers) const override {
-    forEachShare(buffers, [&](int thread, Range share) {
-      float* hidden = buffers.output<float>(Recurrence::kLastHidden);
-      const int64_t first = share.begin * size;
-      std::copy_n(buffers.input<float>(Recurrence::kHidden) + first, share.size() * size, hidden + first);
-      std::copy_n(buffers.input<float>(Recurrence::kCell) + first, share.size() * size,
-                  buffers.output<float>(Recurrence::kLastCell) + first);
+    prepare(buffers);
+    if (unitParts_ > 1) return runByUnits(buffers);
+    forEachShare([&](int thread, Range sequences) {
+      const Share share = shareIn(buffers, thread, sequences, {0, size});
+      start(buffers, share);
       for (int64_t step = 0; step < steps; ++step) {
-        multiply(buffers, thread, share.size(), hidden + first,
-                 fromHidden_.in(buffers) + share.begin * gates);
-        for (int64_t i = share.begin; i < share.end; ++i) advance(buffers, recurrence.timeOf(step, steps), i);
+        multiply(buffers, thread, sequences.size(), share.hidden, share.fromHidden);
+        advance(buffers, share, step);
       }
+      finish(buffers, share);
     });
   }
 
  private:
-  void advance(const Buffers& buffers, int64_t time, int64_t sequence) const {
-    const int64_t row = time * batch + sequence;
-    float* hidden = buffers.output<float>(Recurrence::kLastHidden) + sequence * size;
-    float* output = buffers.output<float>(Recurrence::kOutput) + row * size;
-    if (keeps_) std::copy_n(hidden, size, buffers.output<float>(Recurrence::kAllStates) + row * size);
-    if (time >= buffers.input<int64_t>(Recurrence::kLengths)[sequence]) {
-      std::fill_n(output, size, 0.0F);
-      return;
+  /// Some units of some sequences, and the memory in which one thread works on them. It has whole rows.
+  struct Share {
+    Range sequences;
+    Range units;
+    float* fromHidden;
+    float* hidden;
+    float* cell;
+    /// Without a gradient, every step overwrites this one row.
+    float* saved;
+  };
+
+  Share shareIn(const Buffers& buffers, int owner, Range sequences, Range units) const {
+    float* fromHidden = own_.in(buffers, owner);
+    float* hidden = fromHidden + ownRows_ * gates;
+    return {sequences, units, fromHidden, hidden, hidden + ownRows_ * size, hidden + 2 * ownRows_ * size};
+  }
+
+  void copyUnits(const float* from, float* to, int64_t rows, Range units) const {
+    for (int64_t i = 0; i < rows; ++i)
+      std::copy_n(from + i * size + units.begin, units.size(), to + i * size + units.begin);
+  }
+
+  void start(const Buffers& buffers, const Share& share) const {
+    const int64_t first = share.sequences.begin * size;
+    std::copy_n(buffers.input<float>(Recurrence::kHidden) + first, share.sequences.size() * size,
+                share.hidden);
+    std::copy_n(buffers.input<float>(Recurrence::kCell) + first, share.sequences.size() * size, share.cell);
+  }
+
+  void finish(const Buffers& buffers, const Share& share) const {
+    const int64_t first = share.sequences.begin * size;
+    copyUnits(share.hidden, buffers.output<float>(Recurrence::kLastHidden) + first, share.sequences.size(),
+              share.units);
+    copyUnits(share.cell, buffers.output<float>(Recurrence::kLastCell) + first, share.sequences.size(),
+              share.units);
+  }
+
+  /// Each thread has some units with all their gates, and posts their state after each step. It takes turns
+  /// between two places, since others may still be reading the last.
+  void runByUnits(const Buffers& buffers) const {
+    std::array<Range, kMostLockstepParts> unitsOf;
+    for (int part = 0; part < unitParts_; ++part) {
+      const Range panels = shareOf(size / format.width, unitParts_, part);
+      unitsOf[part] = {panels.begin * format.width, panels.end * format.width};
     }
-    stepCell(recurrence.cell,
-             {.fromInput = buffers.input<float>(Recurrence::kGates) + row * gates,
-              .fromHidden = fromHidden_.in(buffers) + sequence * gates,
-              .bias = buffers.input<float>(Recurrence::kBias),
-              .hidden = hidden,
-              .cell = buffers.output<float>(Recurrence::kLastCell) + sequence * size,
-              // Without a gradient, every step overwrites the same cached row.
-              .saved = buffers.output<float>(Recurrence::kAllSaved) + (keeps_ ? row : sequence) * savedSize},
-             size);
-    std::copy_n(hidden, size, output);
+    const float* packed = packedWeight(buffers);
+    runInLockstep(unitParts_, steps, [&](int part, int64_t step) {
+      const Share share = shareIn(buffers, part, {0, batch}, unitsOf[part]);
+      if (step == 0) start(buffers, share);
+      for (int other = 0; step > 0 && other < unitParts_; ++other) {
+        if (other != part)
+          copyUnits(posts_.in(buffers, 2 * other + (step - 1) % 2), share.hidden, batch, unitsOf[other]);
+      }
+      for (int64_t i = 0; i < recurrence.gates(); ++i) {
+        // To and fro, so that a step begins with what the last one left in L1.
+        const int64_t column = (step % 2 == 0 ? i : recurrence.gates() - 1 - i) * size + share.units.begin;
+        multiplyPanels({batch,
+                        share.units.size(),
+                        size,
+                        {share.hidden, size},
+                        {},
+                        nullptr,
+                        share.fromHidden + column,
+                        gates},
+                       {packed + column * size, format.width * size, format.width});
+      }
+      advance(buffers, share, step);
+      copyUnits(share.hidden, posts_.in(buffers, 2 * part + step % 2), batch, share.units);
+      if (step + 1 == steps) finish(buffers, share);
+    });
+  }
+
+  void advance(const Buffers& buffers, const Share& share, int64_t step) const {
+    const int64_t time = recurrence.timeOf(step, steps);
+    const int64_t first = share.units.begin;
+    const int64_t units = share.units.size();
+    for (int64_t own = 0; own < share.sequences.size(); ++own) {
+      const int64_t sequence = share.sequences.begin + own;
+      const int64_t row = bySequence ? sequence * steps + time : time * batch + sequence;
+      float* hidden = share.hidden + own * size + first;
+      float* output = buffers.output<float>(Recurrence::kOutput) + row * size + first;
+      if (keeps_)
+        std::copy_n(hidden, units, buffers.output<float>(Recurrence::kAllStates) + row * size + first);
+      if (time >= buffers.input<int64_t>(Recurrence::kLengths)[sequence]) {
+        std::fill_n(output, units, 0.0F);
+        continue;
+      }
+      float* saved = keeps_ ? buffers.output<float>(Recurrence::kAllSaved) + row * savedSize : share.saved;
+      stepCell(recurrence.cell,
+               {.fromInput = buffers.input<float>(Recurrence::kGates) + row * gates + first,
+                .fromHidden = share.fromHidden + own * gates + first,
+                .bias = buffers.input<float>(Recurrence::kBias) + first,
+                .hidden = hidden,
+                .cell = share.cell + own * size + first,
+                .saved = saved + first},
+               size, units);
+      std::copy_n(hidden, units, output);
+    }
   }
 
   bool keeps_;
-  ScratchArray<float> fromHidden_;
+  /// Under 2 where threads share out the sequences instead.
+  int unitParts_ = 0;
+  int64_t ownRows_ = 0;
+  ScratchArray<float> own_;
+  ScratchArray<float> posts_;
 };
 
 // Its outputs are the gradients of the inputs that have the same numbers.
@@ -191,7 +300,8 @@ class BackwardSteps final : public Steps {
   void run(const Buffers& buffers) const override {
     float* dFromHidden = recurrence.cell == RecurrentCell::Gru ? dFromHidden_.in(buffers)
                                                                : buffers.output<float>(Recurrence::kGates);
-    forEachShare(buffers, [&](int thread, Range share) {
+    prepare(buffers);
+    forEachShare([&](int thread, Range share) {
       const int64_t first = share.begin * size;
       float* dHidden = buffers.output<float>(Recurrence::kHidden) + first;
       std::copy_n(buffers.input<float>(Recurrence::kHiddenGradient) + first, share.size() * size, dHidden);

@@ -1,6 +1,7 @@
 // Shape rules of the recurrent ops.
 #include "core/message.hpp"
 #include "core/ops/network.hpp"
+#include "core/passes/keep_sequences_together.hpp"
 #include "core/recurrence.hpp"
 #include "core/shape_math.hpp"
 
@@ -62,6 +63,7 @@ Types recurrentTypes(const Signature& in) {
 Types fusedOperandTypes(const Signature& in) {
   Types expected = operandTypes(in);
   requireType(in[0], {DType::Float32, in[0].shape}, "the input");
+  if (in.attributes.has(kBySequence)) fail("only a plan may have the attribute \"", kBySequence, "\"");
   if (in[0].count() == 0) fail<ShapeError>("the fused kernel takes no empty input");
   for (size_t i = 0; i < in.size(); ++i) requireOperand(in[i], expected, i);
   return expected;

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "lazulite/lazulite.hpp"
+#include "tests/backend/plan_comparison.hpp"
 #include "tests/backend/random_weight.hpp"
 
 namespace lz {
@@ -13,36 +14,11 @@ using testing::Contains;
 using testing::HasSubstr;
 using testing::Not;
 
-using Graph = std::function<VARPS()>;
-
 /// The result and the gradients of a sum that weighs each of its elements differently.
 VARPS withGradients(const VARP& y, const VARPS& xs) {
   VARPS results = grad(sum(y * reshape(sin(cast(arange(y.count()), y.dtype())), y.shape())), xs);
   results.push_back(y);
   return results;
-}
-
-std::vector<Tensor> resultsOn(const ExecutorOptions& options, const Graph& graph) {
-  const ExecutorScope scope(std::make_shared<Executor>(options));
-  manualSeed(1);
-  VARPS results = graph();
-  for (VARP& result : results) result = cast(result, DType::Float32);
-  return read(results);
-}
-
-void expectClose(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
-  for (size_t i = 0; i < expected.size(); ++i) {
-    ASSERT_EQ(actual[i].shape(), expected[i].shape());
-    const std::span<const float> want = expected[i].values<float>();
-    const std::span<const float> got = actual[i].values<float>();
-    float largest = 1;
-    float error = 0;
-    for (size_t k = 0; k < want.size(); ++k) {
-      largest = std::max(largest, std::abs(want[k]));
-      error = std::isfinite(got[k]) ? std::max(error, std::abs(got[k] - want[k])) : INFINITY;
-    }
-    EXPECT_LE(error, 5e-5 * largest) << "result " << i;
-  }
 }
 
 // Float64 runs as matmuls around a softmax, and draws the same dropout mask.
