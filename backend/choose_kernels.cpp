@@ -6,11 +6,13 @@
 #include "backend/banded_kernel.hpp"
 #include "backend/chunked_kernel.hpp"
 #include "backend/finish.hpp"
+#include "backend/sequence/live_rows.hpp"
 #include "backend/tile/epilogue.hpp"
 #include "core/hash.hpp"
 #include "core/message.hpp"
 #include "core/ops/custom.hpp"
 #include "core/passes/band_layers.hpp"
+#include "core/passes/skip_padding.hpp"
 
 namespace lz {
 namespace {
@@ -23,6 +25,7 @@ std::string describe(const Instruction& instruction) {
 
 KernelPtr kernelFor(const KernelRequest& request) {
   if (request.op != Op::Chunked) return makeKernel(request);
+  if (request.attributes.flag(LiveRows::kFlag)) return makeLiveRowsKernel(request);
   return request.attributes.flag(kBanded) ? makeBandedKernel(request) : makeChunkedKernel(request);
 }
 

@@ -4,9 +4,11 @@
 #include "backend/run.hpp"
 #include "backend/team.hpp"
 #include "core/passes/band_layers.hpp"
+#include "core/passes/keep_sequences_together.hpp"
 #include "core/passes/memory_passes.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/read_narrow_weights.hpp"
+#include "core/passes/skip_padding.hpp"
 
 namespace lz {
 namespace {
@@ -32,6 +34,9 @@ PlanPtr fuseAndBind(Program program, const std::vector<HoistedPlan>& hoisted, co
   if (options.optimize)
     program = recomputeActivations(removeDeadCode(contractMultiplyAdds(std::move(program))));
   program = separateUpdates(removeDeadCode(std::move(program)));
+  // A budget needs to drop and recompute activations one by one.
+  if (options.optimize && options.budgetBytes == SIZE_MAX)
+    program = skipPadding(std::move(program), options.threads);
   program = fuseElementwise(std::move(program), options.optimize);
   const auto finish = [&](Program fused) {
     if (options.optimize)
@@ -55,6 +60,7 @@ PlanPtr compile(Program program, const PlanOptions& options) {
       return Run(compile(std::move(part), {options.threads, false})).runToPause();
     });
     program = removeDeadCode(foldChannelScales(narrowToSlices(std::move(program))));
+    program = removeDeadCode(keepSequencesTogether(std::move(program)));
   }
   program = removeDeadCode(propagateLayouts(std::move(program)));
   if (options.optimize) {
