@@ -40,6 +40,7 @@ constexpr void (*kBinders[])(Package&) = {
     bindQuantization,
     bindGeneration,
     bindPipeline,
+    bindEmbeddings,
 };
 // clang-format on
 

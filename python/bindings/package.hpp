@@ -69,5 +69,6 @@ void bindServing(Package& package);
 void bindQuantization(Package& package);
 void bindGeneration(Package& package);
 void bindPipeline(Package& package);
+void bindEmbeddings(Package& package);
 
 }  // namespace lz::python
