@@ -19,8 +19,8 @@ constexpr int64_t kLeastRowsPerThread = 96;
 constexpr int64_t kLeastRowWeights = 1024;
 // A weight that changes is packed once in each run, in scratch memory, up to this size.
 constexpr size_t kMostBytesToPackAhead = 16 << 20;
-// Chunks of wider rows, such as scores for a vocabulary, take memory that only a large batch makes up for.
-constexpr int64_t kWidestCheapRow = 16 << 10;
+// Chunks of rows that grow more, as into scores for a vocabulary, take memory that only a large batch repays.
+constexpr int64_t kMostCheapGrowth = 8;
 
 /// Whether finite operands give finite results, but for overflow of large ones.
 bool keepsFinite(Op op) {
@@ -30,14 +30,17 @@ bool keepsFinite(Op op) {
   return infoOf(op).opClass != OpClass::Elementwise || std::ranges::count(kFinite, op) > 0;
 }
 
-/// The row counts of the products that are worth skipping rows of.
+/// The row counts of the products that are worth skipping rows of. Those are positions of sequences: a plain
+/// batch could have ignored labels too, but seldom does.
 Ints skippableRowCounts(const Program& program, int threads) {
+  const bool attends = std::ranges::count(program.instructions, Op::FusedAttention, &Instruction::op) > 0;
   Ints counts;
   for (const Instruction& instruction : program.instructions) {
     if (instruction.op == Op::Pause) break;
     if (!isRowProduct(program, instruction)) continue;
     const Type& result = program.typeOf(instruction.outputs[0]);
-    if (program.typeOf(instruction.inputs[1]).count() < kLeastRowWeights) continue;
+    if (program.typeOf(instruction.inputs[1]).count() < kLeastRowWeights || (result.rank() < 3 && !attends))
+      continue;
     const int64_t rows = result.count() / result.shape.back();
     if (rows >= kLeastRowsPerThread * threads && std::ranges::count(counts, rows) == 0)
       counts.push_back(rows);
@@ -107,8 +110,9 @@ class PaddingSkipper {
 
   bool isWorthSkipping(const Instruction& instruction, const RowSet& rows) const {
     if (!isRowProduct(program_, instruction) || std::ranges::count(rowCounts_, rows.rows) == 0) return false;
-    const int64_t width = program_.typeOf(instruction.outputs[0]).count() / rows.rows;
-    return width <= kWidestCheapRow || rows.rows >= 4 * LiveRows::kMost * threads_;
+    const int64_t given = program_.typeOf(instruction.inputs[0]).count();
+    return program_.typeOf(instruction.outputs[0]).count() <= kMostCheapGrowth * given ||
+           rows.rows >= 4 * LiveRows::kMost * threads_;
   }
 
   /// A cheap op may compute more rows than are needed of it, if its operands have them.
