@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from loaded_graphs import as_list
 from torch import nn
 from torch_formats import Function, assert_same_gradients, assert_same_outputs, saved
 
@@ -14,8 +15,8 @@ UNARY = (
 ).split()
 ON_FRACTIONS = "reciprocal sqrt rsqrt log log1p log2 log10 logit asin acos atanh".split()
 BINARY = (
-    "add sub rsub mul div remainder fmod atan2 maximum minimum max min hypot logaddexp eq ne lt le gt ge "
-    "isclose logical_and logical_or logical_xor"
+    "add sub rsub mul div remainder fmod atan2 maximum minimum max min hypot logaddexp fmax fmin "
+    "eq ne lt le gt ge isclose logical_and logical_or logical_xor"
 ).split()
 ACTIVATIONS = (
     "relu6 silu mish selu logsigmoid hardswish hardsigmoid hardtanh gelu leaky_relu elu celu softplus "
@@ -41,7 +42,6 @@ def arithmetic(x, y):
         F.prelu(x, y[0, :, 0]),
         F.softplus(x, 2, 1),
         x.round(decimals=1),
-        x.detach() * y,
     )
 
 
@@ -50,7 +50,12 @@ def reductions(x, y):
         yield getattr(torch, name)(x, (1, 2)), getattr(torch, name)(x, -1, keepdim=True)
     yield x.sum(), x.prod(1), x.max(), x.min(1), x.max(2, keepdim=True), x.argmax(), x.argmin(1, keepdim=True)
     yield (x > 0).all(1), (x > 0).any(), (x > 0).sum(1), x.sum(1, dtype=torch.float64), x.count_nonzero(1)
-    yield x.var(1, correction=0), x.std(unbiased=False), torch.var_mean(x, 2), x.aminmax(dim=1).max.detach()
+    yield (
+        x.var(1, correction=0),
+        x.std(unbiased=False),
+        torch.var_mean(x, 2),
+        (x * 9).long().aminmax(dim=1).max,
+    )
     yield x.norm(), x.norm(1, 2), torch.linalg.norm(x, dim=1), torch.linalg.vector_norm(x, 3, (1, 2), True)
     yield (
         x.softmax(1),
@@ -132,7 +137,7 @@ def indexing(x, y):
     yield (
         x.gather(2, order),
         x.take_along_dim(order[:, :1], 2),
-        x.scatter(2, order[..., :2], y.detach()),
+        x.scatter(2, order[..., :2], order.float()),
         x.scatter(2, order[..., :1], 2.0),
     )
     yield x.scatter_add(2, order // 2, y), x.scatter_reduce(2, order // 2, y, "amax", include_self=False)
@@ -311,3 +316,22 @@ def test_layers_match(form):
     inputs = [torch.randn(2, 4, 6)]
     assert_same_outputs(model, module, inputs)
     assert_same_gradients(model, module, inputs)
+
+
+def test_random_ops_draw_from_their_distributions():
+    def drawn(x):
+        uniform = [
+            torch.rand_like(x),
+            x.clone().uniform_(2, 4),
+            torch.randint_like(x, 3, 5),
+            x.bernoulli(0.25),
+        ]
+        return (*uniform, torch.randn(x.shape), torch.normal(x + 2, 3.0), x.clone().normal_(1, 2))
+
+    torch.manual_seed(0)
+    x = torch.zeros(2, 10_000)
+    outputs = as_list(lz.load(saved(Function(drawn), [x], "traced"))(x.numpy()))
+    for ours, theirs in zip(outputs, drawn(x), strict=True):
+        assert (ours.mean(), ours.std()) == pytest.approx(
+            (theirs.mean().item(), theirs.std().item()), abs=0.15
+        )

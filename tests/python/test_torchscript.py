@@ -69,7 +69,7 @@ def changes_in_place(x):
 
 
 def containers(x):
-    parts = {"a": x * 2, "b": x.cos()}
+    parts = {"a": x * 2, "b": x.cos() * x.detach()}
     sizes = [size + 1 for size in x.shape]
     sizes.insert(0, sizes.pop())
     total = x.new_zeros(sizes[::-1]).sum()

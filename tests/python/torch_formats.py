@@ -85,8 +85,10 @@ def assert_same_gradients(model, module, inputs, by_inputs=False, tolerance=2e-3
     # Some gradients, such as that of a key's bias, are zero but for rounding.
     floor = 1e-2 * np.median([np.abs(each).max() for each in expected])
     for name, actual, wanted in zip(theirs, gradients, expected, strict=True):
-        limit = tolerance * max(np.abs(wanted).max(), floor)
-        np.testing.assert_allclose(actual.numpy(), wanted, atol=limit, err_msg=str(name))
+        # An input's gradient sums those of many ops, so a few huge elements must not set the scale.
+        is_input = isinstance(name, int)
+        scale = max(np.median(np.abs(wanted)), 1e-2) if is_input else max(np.abs(wanted).max(), floor)
+        np.testing.assert_allclose(actual.numpy(), wanted, tolerance, tolerance * scale, err_msg=str(name))
 
 
 def edited(archive, change):

@@ -76,6 +76,14 @@ VARP randomWholeNumbers(const Call& n) {
   return cast(drawn, n.dtype(followsTensor(n) ? n.self().dtype() : DType::Int64));
 }
 
+VARP normallyDrawn(const Call& n) {
+  const VARP mean = n.has("mean") ? n.tensor("mean") : scalar(0);
+  const VARP deviation = n.has("std") ? n.tensor("std") : scalar(1);
+  const VARP model =
+      n.names("self") || n.names("size") ? randomModel(n) : cast(mean * deviation, resultDType({n[0], n[1]}));
+  return randomNormalLike(model) * cast(deviation, model.dtype()) + cast(mean, model.dtype());
+}
+
 VARP drawnBits(const Call& n) {
   if (!n.has("p") && !n.node->op.ends_with('_')) return bernoulli(n.self());
   const VARP chance = n.has("p") ? n.as("p", DType::Float32) : scalar(0.5);
@@ -108,8 +116,7 @@ ConverterRows creationConverters() {
        [](const Call& n) { return cast(randomPermutation(n.integer(0)), n.dtype(DType::Int64)); }},
       {"uniform",
        [](const Call& n) { return randomUniformLike(n.self(), n.real("from", 0), n.real("to", 1)); }},
-      {"normal_functional",
-       [](const Call& n) { return randomNormalLike(n.self(), n.real("mean", 0), n.real("std", 1)); }},
+      {"normal normal_functional", normallyDrawn},
       {"bernoulli", drawnBits},
   };
 }

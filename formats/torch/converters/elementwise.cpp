@@ -85,6 +85,10 @@ VARP scaledElu(const Call& n) {
   return scaledBy(n, "scale", where(n.self() > 0, n.self(), below));
 }
 
+VARP ignoringNan(const Call& n, ConverterRow::Binary choice) {
+  return where(isNan(n.self()), n.tensor(1), where(isNan(n.tensor(1)), n.self(), promotedCall(n, choice)));
+}
+
 VARP meanSlope(const Call& n) {
   return leakyRelu(n.self(), (n.real("lower", 1.0 / 8) + n.real("upper", 1.0 / 3)) / 2);
 }
@@ -156,6 +160,8 @@ ConverterRows elementwiseConverters() {
       {"atan2 arctan2", atan2},
       {"maximum", maximum},
       {"minimum", minimum},
+      {"fmax", [](const Call& n) { return ignoringNan(n, maximum); }},
+      {"fmin", [](const Call& n) { return ignoringNan(n, minimum); }},
       {"hypot", [](const Call& n) { return sqrt(square(n.self()) + square(n.tensor(1))); }},
       {"logaddexp",
        [](const Call& n) {

@@ -77,7 +77,7 @@ Value unbound(const Call& n) {
 
 /// The amounts come in pairs, from the last axis on.
 VARP paddedWith(const Call& n, PadMode mode) {
-  const VARP x = n.self();
+  VARP x = n.self();
   const Values& amounts = n[1].items();
   if (amounts.size() % 2 != 0) fail<ShapeError>("the amounts must come in pairs");
   const auto isZero = [](const Value& amount) { return amount.isSameConstant(Value::ofNumber(0)); };

@@ -35,6 +35,11 @@ VARP bilinearForm(const Call& n) {
   return n.has(3) ? product + n.tensor(3) : product;
 }
 
+VARP tripleProduct(const Call& n) {
+  const auto factor = [&](int i) { return unsqueeze(n.tensor(i), n.ints(3 + i)); };
+  return sum(factor(0) * factor(1) * factor(2), n.ints(6));
+}
+
 VARP crossProduct(const Call& n) {
   const Shape shape = declaredType(n.self()).shape;
   const bool isLast = n.node->op == "aten::linalg_cross";
@@ -62,6 +67,7 @@ ConverterRows productConverters() {
       {"einsum", [](const Call& n) { return einsum(n.text(0), n.tensors(1)); }},
       {"tensordot", contractedAlong},
       {"bilinear", bilinearForm},
+      {"_trilinear", tripleProduct},
       {"cross linalg_cross", crossProduct},
       {"cdist _cdist_forward", allDistances},
       {"pairwise_distance",

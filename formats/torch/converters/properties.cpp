@@ -69,9 +69,12 @@ ConverterRows propertyConverters() {
 
       {"to _to_copy type_as", converted},
       {"clone lift_fresh_copy", [](const Call& n) { return n.self(); }},
-      {"alias lift_fresh cpu cuda resolve_conj resolve_neg positive", [](const Call& n) { return n[0]; }},
+      {"alias lift_fresh cpu cuda resolve_conj resolve_neg positive requires_grad_",
+       [](const Call& n) { return n[0]; }},
       {"contiguous",
        [](const Call& n) { return n[0].object && n[0].object->isContiguous ? n[0] : n.self(); }},
+      {"is_contiguous",
+       [](const Call& n) { return Value::ofNumber(!n[0].object || n[0].object->isContiguous); }},
       {"detach prim::data", stopGradient, {}, Sharing::Reshape},
       {"copy", [](const Call& n) { return expandedLike(n.as(1, n.self().dtype()), n.self()); }},
   };
