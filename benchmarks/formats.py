@@ -46,7 +46,7 @@ def export(stem: Path) -> None:
 
 
 def medians(models: dict[str, lz.nn.Module], x: npt.NDArray[np.float32], seconds: float) -> dict[str, float]:
-    """In milliseconds. Each turn starts with a call that is not timed, which brings the weights into cache."""
+    """In milliseconds. Each turn starts with an untimed call, which brings the weights into cache."""
     times: dict[str, list[float]] = {name: [] for name in models}
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:

@@ -8,9 +8,10 @@ import exported_models
 import numpy as np
 import torch
 from exported_models import CASES, export_folder
-from mobile_converters import to_mnn, to_ncnn
 from torch import nn
 from torch.nn import functional
+
+from mobile_converters import to_mnn, to_ncnn
 
 
 class Detector(nn.Module):

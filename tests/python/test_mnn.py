@@ -8,10 +8,10 @@ import onnx
 import pytest
 from mnn_reference import run_mnn
 from mobile_checks import assert_matches_singly_and_in_a_batch, assert_tunes_and_converts
-from mobile_converters import to_mnn
 from onnx_export import as_arrays, assert_same
 
 import lazulite as lz
+from mobile_converters import to_mnn
 
 RANDOM = np.random.default_rng(0)
 

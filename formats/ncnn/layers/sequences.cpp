@@ -39,12 +39,15 @@ VARPS recurrentLayer(Layer& l, RecurrentCell cell) {
   const VARP input = l.weight("weight_ih", storedInput, scales());
   const VARP hidden = l.weight("weight_hh", storedHidden, scales());
 
+  for (size_t i = 1; i < l.inputs().size(); ++i) l.import().keepFixed(l.input(i));
   VARPS outputs;
   VARPS lastHidden;
   VARPS lastCell;
   for (int64_t pass = 0; pass < passes; ++pass) {
     const auto state = [&](size_t i) {
-      return i < l.inputs().size() ? select(withDims(l.input(i), 2), 1, pass) : VARP();
+      return i < l.inputs().size()
+                 ? select(reshaped(l.input(i), {sizeOf(l.input(), 0), passes, size}), 1, pass)
+                 : VARP();
     };
     const RecurrentResult result =
         recurrent(cell, l.inputOfDims(0, 2),
