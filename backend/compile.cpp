@@ -9,6 +9,7 @@
 #include "core/passes/passes.hpp"
 #include "core/passes/read_narrow_weights.hpp"
 #include "core/passes/skip_padding.hpp"
+#include "core/passes/use_integer_kernels.hpp"
 
 namespace lz {
 namespace {
@@ -55,7 +56,8 @@ PlanPtr compile(Program program, const PlanOptions& options) {
   program = simplify(removeDeadCode(std::move(program)));
   std::vector<Hoisted> hoisted;
   if (options.optimize) {
-    program = removeDeadCode(mergeCommonExpressions(readNarrowWeights(std::move(program))));
+    program =
+        removeDeadCode(mergeCommonExpressions(readNarrowWeights(useIntegerKernels(std::move(program)))));
     program = foldConstants(std::move(program), [&](Program part) {
       return Run(compile(std::move(part), {options.threads, false})).runToPause();
     });

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "backend/integer/kernels.hpp"
 #include "backend/narrow/kernels.hpp"
 #include "core/message.hpp"
 #include "core/ops/custom.hpp"
@@ -60,7 +61,8 @@ KernelRows ownKernels() {
 KernelPtr makeKernel(const KernelRequest& request) {
   static const auto table = [] {
     std::array<KernelRow, static_cast<size_t>(Op::Count)> rows{};
-    for (const auto family : {ownKernels, tileKernels, networkKernels, arrayKernels, narrowKernels}) {
+    for (const auto family :
+         {ownKernels, tileKernels, networkKernels, arrayKernels, narrowKernels, integerKernels}) {
       for (const KernelRow& row : family()) rows[static_cast<size_t>(row.op)] = row;
     }
     return rows;

@@ -5,6 +5,7 @@
 #include "core/message.hpp"
 #include "core/ops/families.hpp"
 #include "core/ops/narrow.hpp"
+#include "core/ops/quantized.hpp"
 #include "core/shape_math.hpp"
 
 namespace lz {
@@ -13,7 +14,7 @@ namespace {
 struct Table {
   Table() {
     for (const auto family : {structureOps, controlFlowOps, elementwiseOps, reshapeOps, reductionOps,
-                              normalizationOps, networkOps, arrayOps, narrowOps}) {
+                              normalizationOps, networkOps, arrayOps, narrowOps, quantizedOps}) {
       for (const OpInfo& row : family()) rows.push_back(row);
     }
     for (const OpInfo& row : rows) byOp[static_cast<size_t>(row.op)] = &row;

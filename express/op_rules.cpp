@@ -3,15 +3,16 @@
 #include <array>
 
 #include "express/ops/narrow.hpp"
+#include "express/ops/quantized.hpp"
 
 namespace lz {
 
 const OpRules& rulesOf(Op op) {
   static const auto table = [] {
     std::array<OpRules, static_cast<size_t>(Op::Count)> rules{};
-    for (const auto family :
-         {structureRules, controlFlowRules, customOpRules, unaryRules, binaryRules, selectionRules,
-          reshapeRules, reductionRules, normalizationRules, networkRules, arrayRules, narrowRules}) {
+    for (const auto family : {structureRules, controlFlowRules, customOpRules, unaryRules, binaryRules,
+                              selectionRules, reshapeRules, reductionRules, normalizationRules, networkRules,
+                              arrayRules, narrowRules, quantizedRules}) {
       for (const OpRules& row : family()) rules[static_cast<size_t>(row.op)] = row;
     }
     return rules;

@@ -21,7 +21,8 @@ class NarrowOperand {
  public:
   NarrowOperand(const KernelRequest& request, int first)
       : first_(first), scaled_(std::ssize(request.inputs) > first + 1) {
-    const Type& codes = request.inputs[first];
+    const Type codes =
+        scaled_ ? codesAsRows(request.inputs[first], request.inputs[first + 1]) : request.inputs[first];
     matrix_ = {codes.dtype, narrowColumns(codes), scaled_ ? request.inputs[first + 1].shape.back() : 1};
   }
 

@@ -94,6 +94,8 @@ MapKernel forFloats(Op op) {
     case Op::MulAdd: return LZ_CHEAP(Op::MulAdd);
     case Op::Clamp: return LZ_CHEAP(Op::Clamp);
     case Op::Gate: return LZ_CHEAP(Op::Gate);
+    case Op::Quantize: return map<T, 3, [](V a, V b, V c, V, V low, V high) HWY_ATTR { return hn::IfThenElse(hn::IsNaN(a), a, hn::Clamp(hn::Add(hn::Round(hn::Div(a, b)), c), low, high)); }>;
+    case Op::Dequantize: return map<T, 3, [](V a, V b, V c, V, V, V) HWY_ATTR { return hn::Mul(hn::Sub(a, c), b); }>;
     default: return nullptr;
   }
 }

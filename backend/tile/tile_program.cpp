@@ -206,6 +206,10 @@ class Builder {
     TileStep step{.op = instruction.op};
     if (step.op == Op::Clamp || step.op == Op::Gate) takeBounds(step, instruction);
     const ValueIds& inputs = instruction.inputs;
+    if (step.op == Op::Quantize) {
+      step.low = instruction.attributes.real("low");
+      step.high = instruction.attributes.real("high");
+    }
     define(instruction, mapped(step, inputs, laneFor(inputs.back()), isPerRow(instruction.outputs[0])));
   }
 
@@ -215,11 +219,25 @@ class Builder {
     const DType dtype = dtypeOf(result);
     const DType lane = laneOf(dtype);
     const bool perRow = isPerRow(result);
-    if (dtype == lane && (forms_[source].empty() || laneFor(source) == lane)) {
-      // Loading converts it.
-      forms_[result].push_back(mapped({.op = Op::Expand}, {source}, lane, perRow));
-      return;
+    const auto input = std::ranges::find(body_.inputs, source);
+    if (dtype == lane && input != body_.inputs.end()) {
+      // Loading converts it. The source's other readers keep its own lane.
+      Form form = newForm(lane, perRow);
+      program_.loads.push_back(transfer(static_cast<int>(input - body_.inputs.begin()), source, form, false));
+      // Only a step writes to an output.
+      if (std::ranges::count(body_.outputs, result) > 0) {
+        TileStep copy{.op = Op::Expand, .map = mapKernel(Op::Expand, lane)};
+        copy.operands.fill(form.slot);
+        form = emit(copy, form, lane, perRow);
+      }
+      return forms_[result].push_back(form);
     }
+    if (dtype == lane && laneFor(source) == lane)
+      return forms_[result].push_back(mapped({.op = Op::Expand}, {source}, lane, perRow));
+    // Bytes go straight to floats.
+    const auto bytes = std::ranges::find(forms_[source], DType::UInt8, &Form::lane);
+    if (dtype == DType::Float32 && bytes != forms_[source].end() && bytes->perRow == perRow)
+      return forms_[result].push_back(converted(*bytes, lane));
     const Form form = formOf(source, laneFor(source), perRow);
     if (dtype != lane) return defineNarrowed(result, form, lane);
     forms_[result].push_back(converted(form, lane));

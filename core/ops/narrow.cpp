@@ -24,6 +24,12 @@ Shape weightShape(const Signature& in, size_t first) {
 
   const Type& scales = in[first + 1];
   if (scales.dtype != Float32) fail<TypeError>("the scales are ", scales, " but must be float32");
+  if (scales.rank() == 2 && codes.rank() > 2 && isFixed(codes.shape) && isFixed(scales.shape) &&
+      codes.count() > 0 && scales.count() > 0 && codes.count() % scales.count() == 0) {
+    shape = codes.shape;
+    shape[1] *= codes.dtype == UInt8 ? 2 : 1;
+    return shape;
+  }
   if (scales.rank() != codes.rank() ||
       !std::equal(shape.begin(), shape.end() - 1, scales.shape.begin(), mayEqual) ||
       scales.shape.back() < 1 || codes.shape.back() % scales.shape.back() != 0) {

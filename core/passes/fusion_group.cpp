@@ -73,7 +73,7 @@ int64_t elementwiseCost(Op op) {
 
 bool takesEpilogue(Op op) {
   return op == Op::MatMul || op == Op::PackedMatMul || op == Op::Conv || op == Op::ConvInputGradient ||
-         op == Op::TakeGradient;
+         op == Op::TakeGradient || op == Op::IntegerConv || op == Op::IntegerMatMul;
 }
 
 Pattern patternOf(const Shape& operand, const Shape& space) {

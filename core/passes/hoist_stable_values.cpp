@@ -17,14 +17,21 @@ Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted) {
   for (const ValueId output : program.outputs) considered[memoryOf[output]] = true;
   for (const Update& update : program.updates) considered[memoryOf[update.value]] = true;
 
-  const auto hoist = [&](ValueId id) {
+  const auto hoist = [&](ValueId id, Op reader) {
     if (producers[id] < 0 || considered[id] || treeSize[id] > kMostInstructions) return;
     considered[id] = true;
     if (program.instructions[producers[id]].outputs.size() != 1) return;
     Hoisted candidate{.value = id};
     candidate.program = subProgram(program, producers, {id}, candidate.sources);
-    // Keeping it must not cost more memory than the weight that it comes from.
-    if (std::any_of(candidate.sources.begin(), candidate.sources.end(), [&](ValueId source) {
+    // Keeping it must not cost more memory than the weight that it comes from. Narrow weights of kernels
+    // that read only floats are the exception: they would be widened and arranged in every run.
+    const bool isArranged =
+        reader == Op::Conv || reader == Op::ConvInputGradient || reader == Op::FusedRecurrent;
+    const auto widens = [](const Instruction& step) {
+      return step.op == Op::UnpackWeight || step.op == Op::Dequantize;
+    };
+    if ((isArranged && std::ranges::any_of(candidate.program.instructions, widens)) ||
+        std::any_of(candidate.sources.begin(), candidate.sources.end(), [&](ValueId source) {
           return program.typeOf(source).bytes() >= program.typeOf(id).bytes();
         })) {
       hoisted.push_back(std::move(candidate));
@@ -36,7 +43,7 @@ Program hoistStableValues(Program program, std::vector<Hoisted>& hoisted) {
     int size = 1;
     for (const ValueId input : instruction.inputs) {
       size = std::min(size + treeSize[input], kMostInstructions + 1);
-      if (stable[input] && !stable[instruction.outputs[0]]) hoist(memoryOf[input]);
+      if (stable[input] && !stable[instruction.outputs[0]]) hoist(memoryOf[input], instruction.op);
     }
     for (const ValueId output : instruction.outputs) treeSize[output] = size;
   }

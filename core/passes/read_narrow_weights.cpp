@@ -24,7 +24,8 @@ void multiplyByCodes(Rewriter& rewriter, const Program& program, Instruction& pr
 void lookUpCodes(Rewriter& rewriter, Program& program, Instruction& lookup) {
   const Instruction* unpack = rewriter.producer(lookup.inputs[0], Op::UnpackWeight);
   if (unpack == nullptr || unpack->attributes.flag("transposed") || lookup.attributes.integer("axis") != 0 ||
-      program.typeOf(lookup.inputs[0]).rank() < 2) {
+      program.typeOf(lookup.inputs[0]).rank() < 2 ||
+      program.typeOf(unpack->inputs.back()).rank() != program.typeOf(lookup.inputs[0]).rank()) {
     return;
   }
   ValueIds parts = unpack->inputs;

@@ -25,15 +25,14 @@ int64_t fittingGroupSize(int64_t columns, std::optional<int64_t> wanted) {
 /// For formats that have no such op.
 VARPS decomposeUnpack(const VARPS& inputs, const Attributes& attributes) {
   VARP weights = cast(inputs[0], DType::Float32);
-  Shape shape = declaredType(inputs[0]).shape;
-  shape.back() = narrowColumns(declaredType(inputs[0]));
+  const Shape shape = declaredType(apply(Op::UnpackWeight, inputs)).shape;
   if (inputs[0].dtype() == DType::UInt8) {
     const VARP high = floor(weights / 16);
     weights = stack({weights - high * 16, high}, -1) - kNibbleOffset;
   }
   if (inputs.size() > 1) {
     Shape grouped = declaredType(inputs[1]).shape;
-    grouped.push_back(shape.back() / grouped.back());
+    grouped.push_back(elementCount(shape) / std::max<int64_t>(1, elementCount(grouped)));
     weights = reshape(reshape(weights, grouped) * unsqueeze(inputs[1], {-1}), shape);
   }
   return {attributes.flag("transposed") ? transpose(weights, 0, 1) : weights};
@@ -41,20 +40,23 @@ VARPS decomposeUnpack(const VARPS& inputs, const Attributes& attributes) {
 
 }  // namespace
 
-NarrowWeight packWeight(const Tensor& matrix, bool transposed, WeightFormat format,
-                        std::optional<int64_t> groupSize) {
+NarrowWeight packWeight(const Tensor& tensor, bool transposed, WeightFormat format,
+                        std::optional<int64_t> groupSize, bool byRows) {
   const NoGrad noGrad;
   const auto weights = [&] {
-    const VARP wide = cast(literal(matrix), DType::Float32);
+    const VARP wide = cast(literal(tensor), DType::Float32);
     return transposed ? transpose(wide, 0, 1) : wide;
   };
   if (format == WeightFormat::BFloat16 || format == WeightFormat::Float16) {
     return {
         buffer(cast(weights(), format == WeightFormat::BFloat16 ? DType::BFloat16 : DType::Float16).read())};
   }
-  const int64_t rows = matrix.shape()[transposed ? 1 : 0];
-  const int64_t columns = matrix.shape()[transposed ? 0 : 1];
-  const bool nibbles = format == WeightFormat::Int4 && columns % 2 == 0;
+  Shape shape = tensor.shape();
+  if (transposed) std::swap(shape[0], shape[1]);
+  const int64_t rows = byRows ? tensor.count() / shape.back() : shape[0];
+  const int64_t columns = tensor.count() / rows;
+  const bool nibbles = format == WeightFormat::Int4 && columns % 2 == 0 && shape[1] % 2 == 0;
+  shape[1] /= nibbles ? 2 : 1;
   const int64_t size = fittingGroupSize(columns, groupSize);
   const auto groups = [&] { return reshape(weights(), {rows, columns / size, size}); };
 
@@ -71,9 +73,9 @@ NarrowWeight packWeight(const Tensor& matrix, bool transposed, WeightFormat form
     codes = reshape(clip(codes + kNibbleOffset, 0, 15), {rows, columns / 2, 2});
     codes = cast(select(codes, 2, 0) + select(codes, 2, 1) * 16, DType::UInt8);
   } else {
-    codes = reshape(cast(codes, DType::Int8), {rows, columns});
+    codes = cast(codes, DType::Int8);
   }
-  return {buffer(codes.read()), buffer(scales.reshaped({rows, columns / size}))};
+  return {buffer(codes.read().reshaped(shape)), buffer(scales.reshaped({rows, columns / size}))};
 }
 
 VARP unpackWeight(const NarrowWeight& weight, bool transposed) {

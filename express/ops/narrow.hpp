@@ -12,9 +12,10 @@ struct NarrowWeight {
   VARP scales;
 };
 
-/// Two new buffers for a matrix, or with `transposed` for its transpose, whose groups lie along its rows.
-NarrowWeight packWeight(const Tensor& matrix, bool transposed, WeightFormat format,
-                        std::optional<int64_t> groupSize);
+/// Two new buffers for a tensor, or with `transposed` for the transpose of a matrix. The groups lie within
+/// each position of its first axis, or with `byRows` along its last.
+NarrowWeight packWeight(const Tensor& tensor, bool transposed, WeightFormat format,
+                        std::optional<int64_t> groupSize, bool byRows = false);
 
 /// The float32 weights. They get no gradient. A plan does not compute them for a product or a lookup.
 VARP unpackWeight(const NarrowWeight& weight, bool transposed = false);

@@ -20,7 +20,7 @@ struct NarrowOptions {
   /// How many neighbouring weights of one output channel share a scale; 0 for all of them. Left empty, it is
   /// 0 for int8 and 32 for int4. A layer that it does not divide gets smaller groups.
   std::optional<int64_t> groupSize = {};
-  /// Patterns as in `LoraOptions`. Left empty, `targets` stands for every dense layer and embedding table.
+  /// Patterns as in `LoraOptions`. Left empty, `targets` stands for every dense layer, convolution and table.
   std::vector<std::string> targets = {};
   std::vector<std::string> exclude = {};
 };
@@ -29,7 +29,7 @@ struct NarrowOptions {
 /// returns how many there were. Arithmetic stays float32. Tied weights stay tied. In a model with adapters,
 /// whatever is trainable is left alone.
 ///
-/// A narrow `Linear` or `Embedding` has an empty `weight`, so trace a module that reads one directly.
+/// A narrow `Linear`, `Conv` or `Embedding` has an empty `weight`, so trace a module that reads one directly.
 int64_t narrowWeights(Module& model, const NarrowOptions& options = {});
 
 /// Makes every narrow weight a frozen float32 parameter again, with the values that it was rounded to.

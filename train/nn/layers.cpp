@@ -150,14 +150,15 @@ Conv::Conv(int64_t inChannels, int64_t outChannels, const Ints& kernel, ConvLaye
 VARPS Conv::onForward(const VARPS& inputs) {
   requireInputs(inputs, 1, 1);
   ConvOptions options{options_.stride, options_.padding, options_.dilation, options_.groups};
+  const VARP filters = layerWeight(*this, weight);
   const auto convolve = [&](const VARP& x) -> VARPS {
     return {
-        withAdapter(*this, WeightUse::Convolution, conv(x, weight, bias, options), x,
+        withAdapter(*this, WeightUse::Convolution, conv(x, filters, bias, options), x,
                     [&](const VARP& kept, const VARP& factor) { return conv(kept, factor, {}, options); })};
   };
   if (options_.padMode == PadMode::Constant) return convolve(inputs[0]);
 
-  const int rank = weight.rank() - 2;
+  const int rank = filters.rank() - 2;
   const Ints amounts =
       std::ssize(options.padding) == 2L * rank ? options.padding : options_.padding.forRank(rank);
   const VARP padded = pad(inputs[0], {amounts.begin(), amounts.begin() + rank},
@@ -167,7 +168,8 @@ VARPS Conv::onForward(const VARPS& inputs) {
 }
 
 std::string Conv::settings() const {
-  return convSettings(weight.size(1) * options_.groups, weight.size(0), weight.shape(), options_, bias);
+  const Shape shape = layerWeight(*this, weight).shape();
+  return convSettings(shape[1] * options_.groups, shape[0], shape, options_, bias);
 }
 
 ConvTranspose::ConvTranspose(int64_t inChannels, int64_t outChannels, const Ints& kernel,

@@ -14,7 +14,7 @@ UsedWeight weightUsedBy(const VARP& result) {
   const Op op = node.node()->op;
   const Attributes& attributes = node.attributes();
   const bool isTable = op == Op::Take && attributes.integer("axis") == 0;
-  const bool isConvolution = op == Op::Conv && attributes.integer("groups") == 1;
+  const bool isConvolution = op == Op::Conv;
   const bool isProduct = op == Op::MatMul && !attributes.flag("transpose_a");
   if (!isTable && !isConvolution && !isProduct) return {};
 
@@ -31,7 +31,7 @@ UsedWeight weightUsedBy(const VARP& result) {
   using enum WeightUse;
   return {stored,
           isTable         ? Table
-          : isConvolution ? Convolution
+          : isConvolution ? (attributes.integer("groups") == 1 ? Convolution : GroupedConvolution)
           : byOutput      ? Dense
                           : DenseByInput,
           declaredType(weight).shape, node.input(isTable ? 1 : 0)};
@@ -84,7 +84,8 @@ void ModuleEdit::substitute(const VARP& variable, std::function<VARP()> expressi
   substitutes_[variable.node().get()] = std::move(expression);
 }
 
-Recording ModuleEdit::rebuilt(const ModelGraph& graph, bool training, const GraphRule& rule) const {
+Recording rebuiltGraph(const Model& model, const ModelGraph& graph, const Substitutes& substitutes,
+                       const GraphStep& step) {
   const RecordingScope recording;
   const GradMode gradMode(true);
   const Program& program = graph.program;
@@ -93,10 +94,10 @@ Recording ModuleEdit::rebuilt(const ModelGraph& graph, bool training, const Grap
     if (const Value& value = program.values[id]; value.constant)
       values[id] = literal(value.constant).setName(value.name);
   }
-  VARPS operands = symbolicOperands(model_, graph);
+  VARPS operands = symbolicOperands(model, graph);
   for (size_t i = 0; i < operands.size(); ++i) {
-    const auto substitute = substitutes_.find(operands[i].node().get());
-    values[program.inputs[i]] = substitute == substitutes_.end() ? operands[i] : substitute->second();
+    const auto substitute = substitutes.find(operands[i].node().get());
+    values[program.inputs[i]] = substitute == substitutes.end() ? operands[i] : substitute->second();
   }
   const auto valuesOf = [&](const ValueIds& ids) {
     VARPS found;
@@ -105,8 +106,7 @@ Recording ModuleEdit::rebuilt(const ModelGraph& graph, bool training, const Grap
   };
   for (const Instruction& instruction : program.instructions) {
     const PrecisionScope precision(instruction.precision);
-    VARPS results = applyAll(instruction.op, valuesOf(instruction.inputs), instruction.attributes);
-    if (rule) results[0] = rule(results[0], training);
+    VARPS results = step(instruction, valuesOf(instruction.inputs));
     for (size_t i = 0; i < results.size(); ++i) {
       const ValueId id = instruction.outputs[i];
       if (results[i].kind() == Kind::Formula && !program.values[id].name.empty())
@@ -116,6 +116,15 @@ Recording ModuleEdit::rebuilt(const ModelGraph& graph, bool training, const Grap
   }
   operands.resize(graph.inputCount());
   return record(operands, valuesOf(program.outputs));
+}
+
+Recording ModuleEdit::rebuilt(const ModelGraph& graph, bool training, const GraphRule& rule) const {
+  return rebuiltGraph(model_, graph, substitutes_,
+                      [&](const Instruction& instruction, const VARPS& operands) {
+                        VARPS results = applyAll(instruction.op, operands, instruction.attributes);
+                        if (rule) results[0] = rule(results[0], training);
+                        return results;
+                      });
 }
 
 void ModuleEdit::commit(const GraphRule& rule) {

@@ -20,6 +20,14 @@ struct UsedWeight {
 };
 UsedWeight weightUsedBy(const VARP& result);
 
+/// Gives the results of one instruction from its operands. Results that nothing reads may be left off.
+using GraphStep = std::function<VARPS(const Instruction&, VARPS operands)>;
+/// Variables of a graph, and what to read in their place.
+using Substitutes = std::map<const Node*, std::function<VARP()>>;
+/// Records `graph` anew, an instruction at a time.
+Recording rebuiltGraph(const Model& model, const ModelGraph& graph, const Substitutes& substitutes,
+                       const GraphStep& step);
+
 class ModuleEdit {
  public:
   explicit ModuleEdit(Module& owner);
@@ -46,7 +54,7 @@ class ModuleEdit {
   Model model_;
   /// The table of slots after the edit.
   std::vector<ModelSlot> slots_;
-  std::map<const Node*, std::function<VARP()>> substitutes_;
+  Substitutes substitutes_;
 };
 
 /// Calls `change` once for each owner, with its sites, and commits the rule that it returns.

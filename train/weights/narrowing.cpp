@@ -26,38 +26,14 @@ std::optional<int64_t> groupSizeOf(const NarrowOptions& options) {
   return size == 0 ? std::nullopt : std::optional(size);
 }
 
-/// Every use of the chosen weights, so that tied ones change together.
-WeightSites chooseSites(Module& model, const NarrowOptions& options) {
-  WeightSites sites = weightSites(model);
-  const NamedVariables state = model.namedState();
-  const bool adapted = std::ranges::any_of(state, [](const auto& each) { return isLoraFactor(each.name); });
-
-  std::erase_if(sites, [&](const WeightSite& site) {
-    return site.isNarrow() || site.use == WeightUse::Convolution || site.stored.dtype() != DType::Float32 ||
-           site.stored.count() == 0 || (adapted && site.stored.requiresGrad());
-  });
-  std::set<const Node*> leftAlone;
-  for (const WeightSite& site : sitesMatching(sites, options.exclude))
-    leftAlone.insert(identity(site.stored));
-
-  std::set<const Node*> chosen;
-  for (const WeightSite& site : options.targets.empty() ? sites : sitesMatching(sites, options.targets)) {
-    if (!leftAlone.contains(identity(site.stored))) chosen.insert(identity(site.stored));
-  }
-  std::erase_if(sites, [&](const WeightSite& site) { return !chosen.contains(identity(site.stored)); });
-  if (sites.empty()) fail("the model has no float32 dense layer or embedding table to make narrow");
-  return sites;
-}
-
 struct Packed {
   NarrowWeight weight;
   /// Whether the codes are those of the transpose, so that each scale serves one output.
   bool transposed = true;
 };
 
-int64_t narrowFrom(Module& model, const NarrowOptions& options, TensorMap* stored) {
+int64_t narrowFrom(WeightSites sites, const NarrowOptions& options, TensorMap* stored) {
   const std::optional<int64_t> groupSize = groupSizeOf(options);
-  WeightSites sites = chooseSites(model, options);
   if (stored)
     std::erase_if(sites,
                   [&](const WeightSite& site) { return !stored->contains(site.ownerPrefix + site.name); });
@@ -70,7 +46,9 @@ int64_t narrowFrom(Module& model, const NarrowOptions& options, TensorMap* store
     try {
       const Tensor contents =
           stored ? stored->extract(site.ownerPrefix + site.name).mapped() : site.stored.read();
-      weight = packWeight(contents, transposed, options.format, groupSize);
+      // A recurrent layer's matrices lie behind an axis of one or two directions.
+      const bool byRows = site.use == WeightUse::Other && site.shape.size() == 3 && site.shape[0] <= 2;
+      weight = packWeight(contents, transposed, options.format, groupSize, byRows);
       dropResidentPages(contents);
     } catch (const Error&) {
       rethrowWithContext(message("the weight \"", site.ownerPrefix, site.name, "\": "));
@@ -93,7 +71,7 @@ int64_t narrowFrom(Module& model, const NarrowOptions& options, TensorMap* store
 
 int64_t narrowAndRelease(Module& model, const NarrowOptions& options, TensorMap* stored) {
   try {
-    const int64_t count = narrowFrom(model, options, stored);
+    const int64_t count = narrowFrom(sitesToNarrow(model, options), options, stored);
     releaseIdleMemory();
     return count;
   } catch (const Error&) {
@@ -109,6 +87,33 @@ WeightFormat weightFormatNamed(std::string_view name) {
   if (name == "int8") return WeightFormat::Int8;
   if (name == "int4") return WeightFormat::Int4;
   fail("there is no weight format \"", name, "\"; there are bfloat16, float16, int8 and int4");
+}
+
+WeightSites sitesToNarrow(Module& model, const NarrowOptions& options) {
+  WeightSites sites = weightSites(model, true);
+  const NamedVariables state = model.namedState();
+  const bool adapted = std::ranges::any_of(state, [](const auto& each) { return isLoraFactor(each.name); });
+
+  std::erase_if(sites, [&](const WeightSite& site) {
+    return site.isNarrow() || site.stored.dtype() != DType::Float32 || site.stored.count() == 0 ||
+           (adapted && site.stored.requiresGrad());
+  });
+  std::set<const Node*> leftAlone;
+  for (const WeightSite& site : sitesMatching(sites, options.exclude))
+    leftAlone.insert(identity(site.stored));
+
+  std::set<const Node*> chosen;
+  for (const WeightSite& site : options.targets.empty() ? sites : sitesMatching(sites, options.targets)) {
+    if (!leftAlone.contains(identity(site.stored))) chosen.insert(identity(site.stored));
+  }
+  std::erase_if(sites, [&](const WeightSite& site) { return !chosen.contains(identity(site.stored)); });
+  if (sites.empty())
+    fail("the model has no float32 dense layer, convolution or embedding table to make narrow");
+  return sites;
+}
+
+int64_t narrowSites(const WeightSites& sites, const NarrowOptions& options) {
+  return narrowFrom(sites, options, nullptr);
 }
 
 int64_t narrowWeights(Module& model, const NarrowOptions& options) {
@@ -150,7 +155,7 @@ void widenSites(const WeightSites& sites) {
 }
 
 void widenWeights(Module& model) {
-  WeightSites sites = weightSites(model);
+  WeightSites sites = weightSites(model, true);
   std::erase_if(sites, [](const WeightSite& site) { return !site.isNarrow(); });
   widenSites(sites);
 }

@@ -6,6 +6,9 @@
 #include <set>
 
 #include "core/message.hpp"
+#include "express/apply.hpp"
+#include "express/graph/node.hpp"
+#include "express/import/stored_tensors.hpp"
 #include "lazulite/nn/layers.hpp"
 #include "train/weights/edit.hpp"
 #include "train/weights/layer_weights.hpp"
@@ -23,8 +26,8 @@ std::optional<WeightUse> useIn(const Module& layer) {
   if (dynamic_cast<const Linear*>(&layer)) return WeightUse::Dense;
   if (dynamic_cast<const Embedding*>(&layer)) return WeightUse::Table;
   const auto* convolution = dynamic_cast<const Conv*>(&layer);
-  if (convolution && convolution->options().groups == 1) return WeightUse::Convolution;
-  return std::nullopt;
+  if (!convolution) return std::nullopt;
+  return convolution->options().groups == 1 ? WeightUse::Convolution : WeightUse::GroupedConvolution;
 }
 
 void addLayerSite(Module& layer, const std::string& prefix, WeightUse use, WeightSites& sites) {
@@ -57,25 +60,48 @@ std::optional<WeightSite> graphSite(const ModelSlot& slot, const UsedWeight& use
   return site;
 }
 
-void addGraphSites(Module& graph, const std::string& prefix, WeightSites& sites) {
+/// The parameters of two or more axes that meet the data as weights, in whatever way.
+VARPS multipliedParameters(const Model& model) {
+  const std::vector<Uses> uses = usesOfInputs(model.eval.program, model.eval.inputCount());
+  VARPS found;
+  for (size_t i = 0; i < model.eval.slots.size(); ++i) {
+    const VARP& slot = model.slots[model.eval.slots[i]].value;
+    const auto axes = std::ranges::count_if(slot.shape(), [](int64_t size) { return size > 1; });
+    if (slot.kind() == Kind::Parameter && uses[model.eval.inputCount() + i].weight && axes > 1)
+      found.push_back(slot);
+  }
+  return found;
+}
+
+void addGraphSites(PipelineModule& graph, const std::string& prefix, bool all, WeightSites& sites) {
   const ModuleEdit edit(graph);
   std::vector<UsedWeight> found;
   std::map<const Node*, std::vector<WeightUse>> uses;
+  std::vector<UsedWeight> others;
   edit.inspect([&](const VARP& result) {
+    if (result.node()->op == Op::UnpackWeight && result.expr().input(0).kind() == Kind::Buffer)
+      others.push_back({result.expr().input(0), WeightUse::Other, declaredType(result).shape});
     const UsedWeight used = weightUsedBy(result);
-    if (!used.stored) return;
+    if (!used.stored || (!all && used.use == WeightUse::GroupedConvolution)) return;
     std::vector<WeightUse>& known = uses[used.stored.node().get()];
     if (std::ranges::count(known, used.use) > 0) return;
     known.push_back(used.use);
     found.push_back(used);
   });
+  if (all) {
+    for (const VARP& weight : multipliedParameters(graph.model()))
+      others.push_back({weight, WeightUse::Other, weight.shape()});
+    for (const UsedWeight& other : others) {
+      if (uses.try_emplace(other.stored.node().get(), 1, other.use).second) found.push_back(other);
+    }
+  }
   std::map<const Node*, const ModelSlot*> slots;
   for (const ModelSlot& slot : edit.graphSlots()) slots[slot.value.node().get()] = &slot;
   for (const UsedWeight& used : found) {
     const ModelSlot& slot = *slots.at(used.stored.node().get());
-    const std::vector<WeightUse>& all = uses.at(used.stored.node().get());
+    const std::vector<WeightUse>& ways = uses.at(used.stored.node().get());
     std::optional<WeightSite> site =
-        graphSite(slot, used, std::ranges::find(all, used.use) - all.begin(), all.size());
+        graphSite(slot, used, std::ranges::find(ways, used.use) - ways.begin(), ways.size());
     if (!site || isLoraFactor(slot.name)) continue;
     site->owner = &graph;
     site->ownerPrefix = prefix;
@@ -113,11 +139,12 @@ bool WeightSite::matches(const std::string& pattern) const {
   return otherNames.empty() ? matchesName(name) : std::ranges::any_of(otherNames, matchesName);
 }
 
-WeightSites weightSites(Module& root) {
+WeightSites weightSites(Module& root, bool all) {
   WeightSites sites;
   const auto visit = [&](Module& module, const std::string& prefix) {
-    if (dynamic_cast<PipelineModule*>(&module)) addGraphSites(module, prefix, sites);
-    if (const std::optional<WeightUse> use = useIn(module)) addLayerSite(module, prefix, *use, sites);
+    if (auto* graph = dynamic_cast<PipelineModule*>(&module)) addGraphSites(*graph, prefix, all, sites);
+    const std::optional<WeightUse> use = useIn(module);
+    if (use && (all || use != WeightUse::GroupedConvolution)) addLayerSite(module, prefix, *use, sites);
   };
   visit(root, "");
   for (const auto& [path, module] : root.namedModules()) visit(*module, path + ".");

@@ -14,6 +14,10 @@ enum class WeightUse : uint8_t {
   /// Rows are looked up.
   Table,
   Convolution,
+  /// These two take no adapter. The weight of a convolution in groups.
+  GroupedConvolution,
+  /// Any other weight of a graph, such as a recurrent layer's or a transposed convolution's.
+  Other,
 };
 
 inline constexpr std::string_view kCodesSuffix = "_codes";
@@ -46,7 +50,8 @@ struct WeightSite {
 using WeightSites = std::vector<WeightSite>;
 
 /// In the order of the modules, and within a graph in that of first use. Adapters' own factors have none.
-WeightSites weightSites(Module& root);
+/// `all` adds those that take no adapter.
+WeightSites weightSites(Module& root, bool all = false);
 
 /// Those that one of `patterns` matches. Throws for a pattern that matches none.
 WeightSites sitesMatching(const WeightSites& sites, const std::vector<std::string>& patterns);

@@ -275,7 +275,13 @@ Converters elementwiseConverters() {
   Converters rows = {
       {Op::Cast,
        [](const Step& n) -> Wires {
-         return {n.builder.cast(n.input(0), n.type(0).dtype, n.results[0].dtype)};
+         const DType to = n.results[0].dtype;
+         if (isInteger(n.type(0).dtype) && to == DType::Float32)
+           return {n.builder.castToFloat(n.operands[0], to)};
+         // Codes of one byte come back from their floats unchanged.
+         const Carried integers = n.builder.beforeCast(n.operands[0]);
+         if (integers.type.dtype == to && byteSize(to) == 1) return {integers.wire};
+         return {n.builder.cast(n.input(0), n.type(0).dtype, to)};
        }},
       {Op::Trunc, unary<truncated>},
       {Op::Expm1, unary<exponentialLessOne>},

@@ -18,12 +18,14 @@ namespace lz::onnx_writer {
 namespace {
 
 constexpr size_t kLargestSharedConstant = 256;
+/// Enough for a scale for each channel.
+constexpr size_t kLargestFoldedView = 64 << 10;
 
 const Converter* converterOf(Op op) {
   static const std::map<Op, Converter> kTable = [] {
     std::map<Op, Converter> table;
-    for (const auto family :
-         {elementwiseConverters, arrayConverters, networkConverters, controlFlowConverters}) {
+    for (const auto family : {elementwiseConverters, arrayConverters, networkConverters,
+                              controlFlowConverters, quantizedConverters}) {
       for (const Converter& row : family()) table.emplace(row.op, row);
     }
     return table;
@@ -89,9 +91,11 @@ Wires convertStep(const Step& step) {
 Tensor constantResultOf(const Step& step, const Known& result) {
   const Type& type = result.type;
   if (result.isComplete()) return Tensor::from(result.elements.value_or(Ints()), type.shape).to(type.dtype);
-  const bool keepsOrder =
-      infoOf(step.op).opClass == OpClass::View || (step.op == Op::Concat && type.rank() == 1);
-  if (!keepsOrder || !isFixed(type.shape) || type.bytes() > kLargestSharedConstant) return {};
+  const bool isView = infoOf(step.op).opClass == OpClass::View;
+  const bool keepsOrder = isView || (step.op == Op::Concat && type.rank() == 1);
+  if (!keepsOrder || !isFixed(type.shape) ||
+      type.bytes() > (isView ? kLargestFoldedView : kLargestSharedConstant))
+    return {};
   Tensor joined(type);
   auto* next = static_cast<std::byte*>(joined.mutableData());
   for (size_t i = 0; i < step.inputCount(); ++i) {
@@ -150,6 +154,17 @@ Wire GraphBuilder::integers(const Ints& values) { return constant(tensorOf(value
 
 Wire GraphBuilder::cast(Wire wire, DType from, DType to) {
   return from == to ? wire : add("Cast", {wire}, {{"to", to}});
+}
+
+Wire GraphBuilder::castToFloat(const Carried& integers, DType to) {
+  const Wire wire = cast(integers.wire, integers.type.dtype, to);
+  castIntegers_[wire.id] = integers;
+  return wire;
+}
+
+Carried GraphBuilder::beforeCast(const Carried& value) const {
+  const auto found = castIntegers_.find(value.wire.id);
+  return found == castIntegers_.end() ? value : found->second;
 }
 
 Values GraphBuilder::convert(const Program& program, const Values& inputs) {

@@ -29,6 +29,9 @@ class GraphBuilder {
   Wire scalar(Scalar value, DType dtype = DType::Int64);
   Wire integers(const Ints& values);
   Wire cast(Wire wire, DType from, DType to);
+  /// A cast of integers that `beforeCast` sees through.
+  Wire castToFloat(const Carried& integers, DType to);
+  Carried beforeCast(const Carried& value) const;
 
   /// Appends the nodes of `program`, and returns its outputs.
   Values convert(const Program& program, const Values& inputs);
@@ -61,6 +64,8 @@ class GraphBuilder {
   Scope scope_;
   std::vector<std::string> valueNames_;
   std::set<std::string> refused_;
+  /// By wire.
+  std::map<int, Carried> castIntegers_;
 };
 
 /// One instruction, as its converter sees it.
@@ -123,6 +128,7 @@ Converters elementwiseConverters();
 Converters arrayConverters();
 Converters networkConverters();
 Converters controlFlowConverters();
+Converters quantizedConverters();
 
 // For `lower`, over dimensions that may be free.
 

@@ -1,6 +1,8 @@
-// Converters of quantised graphs. They compute in floating point, and gradients pass straight through
-// rounding.
+// Converters of quantised graphs. All become float ops between `Quantize` and `Dequantize`, so gradients pass
+// straight through rounding, and a plan finds the integer kernels.
+#include "express/ops/quantized.hpp"
 #include "express/ops/array_rules.hpp"
+#include "express/ops/narrow.hpp"
 #include "formats/onnx/reader/converter_table.hpp"
 #include "formats/onnx/reader/converters/attention.hpp"
 #include "formats/onnx/reader/converters/layers.hpp"
@@ -26,25 +28,26 @@ VARP alignedWith(const VARP& x, const VARP& setting, int64_t axis, int64_t block
                              : setting;
 }
 
-/// The integers less their zero point, which may be empty.
-VARP centered(const Value& integers, const VARP& zero, DType dtype = DType::Float32) {
+/// The integers less their zero point, which may be empty, times `scale`.
+VARP dequantized(const Value& integers, const Operand& scale, const VARP& zero,
+                 DType dtype = DType::Float32) {
   if (!integers.tensor) fail<TypeError>("a sequence cannot be quantised");
-  const VARP x = cast(integers.asFloat ? integers.asFloat : integers.tensor, dtype);
-  return !zero || knownNumber(zero) == 0 ? x : x - cast(zero, dtype);
+  const VARP codes = cast(integers.asFloat ? integers.asFloat : integers.tensor, dtype);
+  return zero ? dequantizeCodes(codes, scale, zero) : dequantizeCodes(codes, scale, 0);
 }
 
-/// Rounds `x`, which is divided by its scale already.
-Value rounded(const VARP& x, const VARP& zero, ElementType type) {
+VARP centered(const Value& integers, const VARP& zero, DType dtype = DType::Float32) {
+  return dequantized(integers, 1, zero, dtype);
+}
+
+Value rounded(const VARP& x, const Operand& scale, const VARP& zero, ElementType type) {
   if (!isInteger(type.dtype) || byteSize(type.dtype) > 2)
     fail<TypeError>("quantising to ", type.dtype, " is not supported");
   const int64_t levels = int64_t{1} << (type.bits > 0 ? type.bits : 8 * byteSize(type.dtype));
   const int64_t lowest = isUnsigned(type.dtype) ? 0 : -levels / 2;
-  // The first bound keeps infinities out of the difference.
-  const VARP finite = clip(x, -2 * levels, 2 * levels);
-  VARP whole = finite + stopGradient(round(finite) - finite);
-  if (zero) whole = whole + cast(zero, whole.dtype());
-  whole = clip(whole, lowest, lowest + levels - 1);
-  return {cast(whole, type.dtype), type.bits, whole};
+  const VARP codes =
+      quantizeToCodes(x, scale, zero ? Operand(zero) : Operand(0), lowest, lowest + levels - 1);
+  return {cast(codes, type.dtype), type.bits, codes};
 }
 
 ElementType typeOfZero(const Node& n, size_t index, DType fallback = DType::UInt8) {
@@ -57,16 +60,20 @@ Values quantize(const Node& n) {
     return alignedWith(x, setting, n.integer("axis", 1), n.integer("block_size", 0));
   };
   const DType precision = n.dtype("precision", n.input(1).dtype());
-  const VARP ratio = widen(cast(x, precision) / cast(aligned(n.setting(1)), precision));
+  const VARP scale = cast(aligned(n.setting(1)), precision);
+  const VARP zero = aligned(n.optional(2));
   const int64_t code = n.integer("output_dtype", 0);
-  return {rounded(ratio, aligned(n.optional(2)), code != 0 ? elementType(code) : typeOfZero(n, 2))};
+  const ElementType type = code != 0 ? elementType(code) : typeOfZero(n, 2);
+  // Only the division has the precision that is asked for.
+  return {precision == DType::Float32 ? rounded(cast(x, precision), scale, zero, type)
+                                      : rounded(widen(cast(x, precision) / scale), 1, zero, type)};
 }
 
 VARP dequantize(const Node& n) {
   const auto aligned = [&](const VARP& setting) {
     return alignedWith(n.input(0), setting, n.integer("axis", 1), n.integer("block_size", 0));
   };
-  return cast(centered(n.value(0), aligned(n.optional(2))) * aligned(scaleAt(n, 1)),
+  return cast(dequantized(n.value(0), aligned(scaleAt(n, 1)), aligned(n.optional(2))),
               n.dtype("output_dtype", n.input(1).dtype()));
 }
 
@@ -77,20 +84,20 @@ Values quantizedByRange(const VARP& x) {
   const VARP range = maximum(amax(seen), 0) - low;
   const VARP scale = where(equal(range, 0), 1, range) / 255;
   const VARP zero = round(clip(-low / scale, 0, 255));
-  return {rounded(x / scale, zero, {DType::UInt8}), {scale}, {cast(zero, DType::UInt8)}};
+  return {rounded(x, scale, zero, {DType::UInt8}), {scale}, {cast(zero, DType::UInt8)}};
 }
 
 /// The real numbers that three inputs stand for: integers, a scale and a zero point.
 VARP realAt(const Node& n, size_t first, int64_t axis = -1) {
   const VARP& x = n.input(first);
-  return centered(n.value(first), alignedWith(x, n.optional(first + 2), axis)) *
-         alignedWith(x, scaleAt(n, first + 1), axis);
+  return dequantized(n.value(first), alignedWith(x, scaleAt(n, first + 1), axis),
+                     alignedWith(x, n.optional(first + 2), axis));
 }
 
 /// `y` by the scale at `index`, and the zero point after it.
 Values requantized(const Node& n, const VARP& y, size_t index, DType fallback = DType::UInt8) {
   const VARP zero = n.has(index + 1) ? asScalar(n.input(index + 1)) : VARP();
-  return {rounded(y / asScalar(scaleAt(n, index)), zero, typeOfZero(n, index + 1, fallback))};
+  return {rounded(y, asScalar(scaleAt(n, index)), zero, typeOfZero(n, index + 1, fallback))};
 }
 
 /// The float that sums this many products of 8-bit integers exactly.
@@ -122,8 +129,9 @@ Values linearMatMul(const Node& n) {
 
 Values linearGemm(const Node& n) {
   const auto operand = [&](size_t first, bool transposed) {
-    const VARP x = centered(n.value(first), {});
-    return centered({transposed ? transpose(x) : x}, n.optional(first + 2));
+    const VARP x =
+        centered(n.value(first), alignedWith(n.input(first), n.optional(first + 2), transposed ? 0 : 1));
+    return transposed ? transpose(x) : x;
   };
   VARP sums = matmul(operand(0, n.flag("transA")), operand(3, n.flag("transB")));
   if (n.has(6)) sums = sums + cast(n.input(6), DType::Float32);
@@ -174,8 +182,16 @@ VARP blockMatMul(const Node& n) {
   n.refuseInput(4, "g_idx");
   const int64_t bits = n.integer("bits", 4);
   const int64_t rows = n.integer("N");
+  const int64_t blockSize = n.integer("block_size");
+  if (bits == 4 && !n.has(3) && n.input(1).dtype() == DType::UInt8 && blockSize > 0 &&
+      n.integer("K") % blockSize == 0) {
+    // This is how narrow weights are stored.
+    const VARP narrow = unpackWeight({reshape(n.input(1), {rows, n.integer("K") / 2}),
+                                      reshape(scaleAt(n, 2), {rows, n.integer("K") / blockSize})});
+    return linear(n.input(0), cast(narrow, n.input(0).dtype()), n.optional(5));
+  }
   const VARP scales = reshape(scaleAt(n, 2), {rows, -1, 1});
-  const VARP blocks = reshaped(fieldsOf(n.input(1), bits), {sizesOf(scales, 0, 2), n.integer("block_size")});
+  const VARP blocks = reshaped(fieldsOf(n.input(1), bits), {sizesOf(scales, 0, 2), blockSize});
   VARP zero = scalar(int64_t{1} << (bits - 1));
   if (n.has(3)) {
     zero = reshape(n.setting(3), {rows, -1});
