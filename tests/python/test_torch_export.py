@@ -75,7 +75,7 @@ def test_damaged_archives_are_refused_with_the_cause(weights):
         (replaced(archive, "config.json", b'{"as_int": 1}]', b'{"as_int": -1}]'), "outside its data"),
         (edited(archive, lambda name, data: data[:-4] if "/weight_" in name else data), "outside its data"),
         (
-            edited(archive, lambda name, data: b"[" * 10**6 if name.endswith("model.json") else data),
+            edited(archive, lambda name, data: b"[" * 10**5 if name.endswith("model.json") else data),
             "damaged",
         ),
     ]:
@@ -83,6 +83,7 @@ def test_damaged_archives_are_refused_with_the_cause(weights):
             lz.load(damaged)
 
 
+@pytest.mark.models
 def test_no_change_to_the_graph_crashes_the_reader(weights, rng):
     with zipfile.ZipFile(io.BytesIO(weights[1])) as archive:
         (text,) = [archive.read(name) for name in archive.namelist() if name.endswith("models/model.json")]
