@@ -152,7 +152,7 @@ LAYERS = [
     ("Einsum 0=" + ",".join(str(ord(letter)) for letter in "ik,jk->ij"), [ROWS, (3, 4)]),
     ("RNN 0=3 1=12 2=1", [ROWS], tagged(12) + tagged(3) + tagged(9)),
     ("GRU 0=3 1=72 2=2", [ROWS, (2, 3)], tagged(72) + tagged(24) + tagged(54), 2),
-    ("LSTM 0=3 1=48", [ROWS, (1, 1, 3), (1, 3)], tagged(48) + tagged(12) + tagged(36), 3),
+    ("LSTM 0=3 1=48", [ROWS, (1, 1, 3), (1, 1, 3)], tagged(48) + tagged(12) + tagged(36), 3),
     (
         "MultiHeadAttention 0=4 1=2 2=16 3=6 4=6 5=1",
         [ROWS, (3, 6), (5, 3)],

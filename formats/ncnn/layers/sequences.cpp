@@ -60,8 +60,11 @@ VARPS recurrentLayer(Layer& l, RecurrentCell cell) {
     lastHidden.push_back(result.hidden);
     lastCell.push_back(result.cell);
   }
-  return {passes == 1 ? outputs[0] : concat(outputs, 2), stack(lastHidden, 1),
-          isLstm ? stack(lastCell, 1) : VARP()};
+  const auto lastState = [&](const VARPS& states, size_t i) {
+    return i < l.inputs().size() ? reshaped(stack(states, 1), {shapeOf(l.input(i))}) : stack(states, 1);
+  };
+  return {passes == 1 ? outputs[0] : concat(outputs, 2), lastState(lastHidden, 1),
+          isLstm ? lastState(lastCell, 2) : VARP()};
 }
 
 /// The last input, if parameter 5 says that it is a mask.
