@@ -17,6 +17,7 @@ namespace {
 
 /// Attention, for one, becomes products around a softmax.
 bool runsAsItsParts(Op op) {
+  if (op == Op::Quantize || op == Op::Dequantize) return true;
   return infoOf(op).opClass == OpClass::Kernel && !hasPortableKernel(op) && rulesOf(op).decompose != nullptr;
 }
 

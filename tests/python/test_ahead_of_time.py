@@ -120,6 +120,16 @@ def test_every_kind_of_op_under_any_name_matches_the_runtime(tmp_path, rng):
     assert "expected 112 bytes" in command(*program, *files, status=1)
 
 
+def test_a_quantised_model_rounds_as_the_runtime_does(tmp_path, rng):
+    x = rng.standard_normal((2, 24), np.float32)
+    model = lz.quantize(nn.Linear(24, 5), activations="static", samples=x)
+    x = x[:1] * 2
+    lz.compile_to_cpp(lz.trace(model, [lz.input(x.shape)]), tmp_path, name="small", main=True)
+    expected = model(x).numpy()
+    (found,) = outputs_of([build(tmp_path, "-O0"), tmp_path / "small.params"], tmp_path, [x], [expected])
+    assert_matches(found, expected)
+
+
 def lenet():
     return nn.Sequential(
         *[nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.Conv2d(20, 50, 5), nn.MaxPool2d(2)],
