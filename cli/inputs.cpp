@@ -46,8 +46,9 @@ NamedVariables textInputs(const PipelineModule& model, const Arguments& argument
   const std::filesystem::path home = std::filesystem::is_directory(arguments.model)
                                          ? std::filesystem::path(arguments.model)
                                          : std::filesystem::absolute(arguments.model).parent_path();
-  const Tokenizer tokenizer =
-      Tokenizer::load(arguments.tokenizer.empty() ? home : std::filesystem::path(arguments.tokenizer));
+  const std::optional<Tokenizer> chosen =
+      arguments.tokenizer.empty() ? Tokenizer::carriedBy(model) : Tokenizer::load(arguments.tokenizer);
+  const Tokenizer tokenizer = chosen ? *chosen : Tokenizer::load(home);
   const EncodedBatch batch =
       tokenizer.encodeBatch(arguments.texts, {}, {.id = tokenizer.padId().value_or(0)});
   NamedVariables inputs;

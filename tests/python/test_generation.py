@@ -177,6 +177,7 @@ def test_a_tuned_model_answers_from_one_file(folders, tmp_path):
         result = lz.Generator.load(tmp_path / path).generate(question)
         assert (str(result), result.finish_reason) == ("é 😀", "stop")
     assert lazulite(f"run {tmp_path / 'tuned.lz'} --prompt Hi") == "é 😀\n"
+    assert "[1, 2, 262]" in lazulite(f"run {tmp_path / 'tuned.lz'} --text Hi")
 
 
 def test_a_saved_folder_keeps_the_tokenizer_that_it_has(folders, tmp_path):
