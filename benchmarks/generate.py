@@ -80,7 +80,7 @@ def speed(side: Side, **settings: object) -> Callable[[], float]:
     return lambda: side.ask("run", **settings)["per_second"]
 
 
-def beside_transformers(sides: dict[str, Side], options: argparse.Namespace) -> None:
+def beside_transformers(sides: dict[str, Side], options: argparse.Namespace) -> Table:
     names = ("transformers", "float32", "bfloat16")
     settings = {"prompt": "chat", "tokens": options.tokens}
     answers = {name: sides[name].ask("run", **settings)["checksum"] for name in names}
@@ -92,9 +92,10 @@ def beside_transformers(sides: dict[str, Side], options: argparse.Namespace) -> 
     ):
         same = "yes" if answers[name] == answers["transformers"] else "NO"
         table.add(title, f"{speeds[name]:.1f}", f"{speeds[name] / speeds['transformers']:.2f}", same)
+    return table
 
 
-def by_weights(sides: dict[str, Side], options: argparse.Namespace, gguf_file: Path) -> None:
+def by_weights(sides: dict[str, Side], options: argparse.Namespace, gguf_file: Path) -> Table:
     """What llama-bench measures: new tokens from an empty context, and a prompt alone."""
     writing = {name: speed(sides[name], prompt=1, tokens=options.tokens) for name in WEIGHTS}
     reading = {name: speed(sides[name], prompt=PROMPT_TOKENS, tokens=1) for name in WEIGHTS}
@@ -106,7 +107,7 @@ def by_weights(sides: dict[str, Side], options: argparse.Namespace, gguf_file: P
     writing["memory"] = lambda: sides["transformers"].ask("bandwidth")["bytes_per_second"]
     written, read = medians(options.rounds, writing), medians(options.rounds, reading)
 
-    table = Table("generate by weights")
+    table = Table("generate-weights")
     table.columns(
         "weights", "MB", "new tokens/s", "of llama.cpp", "of bandwidth", "prompt tokens/s", "start, s"
     )
@@ -124,6 +125,7 @@ def by_weights(sides: dict[str, Side], options: argparse.Namespace, gguf_file: P
     table.note(
         f"Threads: {options.threads}. PyTorch sums a large array at {written['memory'] / 1e9:.1f} GB/s."
     )
+    return table
 
 
 def main() -> None:
@@ -134,6 +136,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
     options = parser.parse_args()
     folder = Path(huggingface_hub.snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
     command = [sys.executable, str(Path(__file__).with_name("generate_side.py"))]
@@ -142,16 +145,19 @@ def main() -> None:
         for name, side in sides.items():
             weights, group = WEIGHTS.get(name, (name, 0))
             side.ask("load", folder=folder, threads=options.threads, weights=weights, group=group)
-        beside_transformers(sides, options)
+        tables = [beside_transformers(sides, options)]
         print()
         with tempfile.TemporaryDirectory() as scratch:
             gguf_file = Path(scratch, "model.gguf")
             if options.llama_cpp:
                 write_gguf(folder, gguf_file)
-            by_weights(sides, options, gguf_file)
+            tables.append(by_weights(sides, options, gguf_file))
     finally:
         for side in sides.values():
             side.stop()
+    if options.write:
+        for table in tables:
+            table.write()
 
 
 if __name__ == "__main__":
