@@ -45,6 +45,16 @@ HWY_INLINE void forEachVector(int64_t count, const Visit& visit) {
   if (first < count) visit(PartialVector{static_cast<size_t>(count - first)}, first);
 }
 
+/// The same for work that may be done twice. The last vector overlaps, since masked stores are slow on some
+/// CPUs.
+template <typename T, typename Visit>
+HWY_INLINE void forEachVectorOverlapping(int64_t count, const Visit& visit) {
+  constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>{});
+  if (count < kLanes) return visit(PartialVector{static_cast<size_t>(count)}, 0);
+  for (int64_t first = 0; first < count; first += kLanes)
+    visit(WholeVector{}, first + kLanes <= count ? first : count - kLanes);
+}
+
 }  // namespace lz::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,9 +1,11 @@
 // Any convolution as matrix products: a cache-sized block of windows at a time is copied into the rows of a
 // matrix, or for the input's gradient added back from them.
 #include <numeric>
+#include <utility>
 
 #include "backend/conv/conv.hpp"
 #include "backend/gemm/gemm.hpp"
+#include "backend/gemm/sparse.hpp"
 #include "backend/gemm/strided.hpp"
 #include "backend/window/walk.hpp"
 
@@ -115,6 +117,21 @@ class ChannelSlices {
   int64_t count_;
 };
 
+/// Whether the result's gradient, which is input 0, is mostly zeros.
+template <typename T>
+bool hasSparseGradient(const Buffers& buffers, const ConvShape& shape, int64_t columns) {
+  const int64_t count = shape.window.images * shape.window.outputPixels() * shape.allOutputs();
+  return std::is_same_v<T, float> && isSparse(buffers.input<float>(0), count, columns);
+}
+
+template <typename T>
+void multiplyGradient(const Gemm<T>& product, bool sparse, T* workspace) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (sparse && sparseWorkspace(product.columns) > 0) return multiplySparse(product, workspace);
+  }
+  gemm(product, workspace);
+}
+
 template <typename T>
 class Forward final : public ArrangingKernel<T>, public Finisher {
  public:
@@ -196,7 +213,9 @@ class InputGradient final : public ArrangingKernel<T> {
         threads_(threadsForProducts(shape.products(), request.threads)),
         slices_(shape, ceilDivide(threads_, shape.window.images * shape.groups)),
         patches_(shape, slices_.mostChannels(), threads_, this->scratch),
-        workspace_(this->scratch.template add<T>(gemmWorkspace(patches_.stride(), shape.outputs), threads_)) {
+        workspace_(this->scratch.template add<T>(
+            std::max(gemmWorkspace(patches_.stride(), shape.outputs), sparseWorkspace(patches_.stride())),
+            threads_)) {
     const int64_t images = shape.window.images;
     const int64_t imagesAtOnce = std::max<int64_t>(1, patches_.mostRows() / shape.window.outputPixels());
     batches_ = std::min(images, roundUp(ceilDivide(images, imagesAtOnce), threads_));
@@ -207,6 +226,7 @@ class InputGradient final : public ArrangingKernel<T> {
 
   void runBlocks(const Buffers& buffers, BlockDone done) const override {
     const T* weights = this->arrangedWeights(buffers);
+    const bool sparse = hasSparseGradient<T>(buffers, shape_, patches_.stride());
     parallelFor(threads_, batches_ * slices_.count(), [&](int thread, Range tasks) {
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
         const int64_t batch = task / slices_.count();
@@ -219,7 +239,7 @@ class InputGradient final : public ArrangingKernel<T> {
         const Block block{images.begin * shape_.window.inputPixels(),
                           images.size() * shape_.window.inputPixels(), first, end - first};
         if (slices_.channels(slice).begin == first) clear(buffers.output<T>(), block);
-        addSlice(buffers, thread, weights, images, slice);
+        addSlice(buffers, thread, weights, images, slice, sparse);
         if (slices_.channels(slice).end == end) done(thread, block);
       }
     });
@@ -251,20 +271,21 @@ class InputGradient final : public ArrangingKernel<T> {
       std::fill_n(first + row * shape_.allInputs(), block.columns, T{});
   }
 
-  void addSlice(const Buffers& buffers, int thread, const T* weights, Range images, int64_t slice) const {
+  void addSlice(const Buffers& buffers, int thread, const T* weights, Range images, int64_t slice,
+                bool sparse) const {
     const Range channels = slices_.channels(slice);
     const int64_t columns = shape_.window.taps() * channels.size();
     const MatrixView<T> dy{buffers.input<T>(0) + slices_.group(slice) * shape_.outputs, shape_.allOutputs()};
     const int64_t perImage = patches_.walk().segmentsPerImage();
     patches_.forEachBlock({images.begin * perImage, images.end * perImage}, [&](Range block, Range pixels) {
-      gemm(Gemm<T>{.rows = pixels.size(),
-                   .columns = columns,
-                   .depth = shape_.outputs,
-                   .a = dy.from(pixels.begin, 0),
-                   .b = {weights + offsetOf(slice), columns},
-                   .c = patches_.matrix(buffers, thread),
-                   .cStride = patches_.stride()},
-           workspace_.in(buffers, thread));
+      multiplyGradient(Gemm<T>{.rows = pixels.size(),
+                               .columns = columns,
+                               .depth = shape_.outputs,
+                               .a = dy.from(pixels.begin, 0),
+                               .b = {weights + offsetOf(slice), columns},
+                               .c = patches_.matrix(buffers, thread),
+                               .cStride = patches_.stride()},
+                       sparse, workspace_.in(buffers, thread));
       patches_.scatter(buffers, thread, block, buffers.output<T>(), channels);
     });
   }
@@ -289,7 +310,10 @@ class WeightGradient final : public Kernel {
             patches_.walk().segments(), slices_.count() >= int64_t{4} * threads_
                                             ? 1
                                             : threads_ / std::gcd<int64_t>(threads_, slices_.count())))),
-        workspace_(scratch_.add<T>(gemmWorkspace(shape.outputs, patches_.mostRows()), threads_)),
+        workspace_(scratch_.add<T>(
+            std::max(gemmWorkspace(std::max(shape.outputs, patches_.stride()), patches_.mostRows()),
+                     sparseWorkspace(patches_.stride())),
+            threads_)),
         sums_(scratch_.add<T>(slices_.mostChannels() * shape.window.taps() * shape.outputs,
                               pixelParts_ == 1 ? threads_ : slices_.count() * pixelParts_)) {}
 
@@ -297,11 +321,13 @@ class WeightGradient final : public Kernel {
   size_t footprintBytes() const override { return sizeof(*this) + patches_.walk().footprintBytes(); }
 
   void run(const Buffers& buffers) const override {
+    const Sums order =
+        hasSparseGradient<T>(buffers, shape_, patches_.stride()) ? Sums::ByOutputSparse : denseOrder();
     parallelFor(threads_, slices_.count() * pixelParts_, [&](int thread, Range tasks) {
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
         T* sums = sums_.in(buffers, pixelParts_ == 1 ? thread : task);
-        sumPart(buffers, thread, task / pixelParts_, static_cast<int>(task % pixelParts_), sums);
-        if (pixelParts_ == 1) store(sums, task, buffers.output<T>());
+        sumPart(buffers, thread, task / pixelParts_, static_cast<int>(task % pixelParts_), order, sums);
+        if (pixelParts_ == 1) store(sums, order, task, buffers.output<T>());
       }
     });
     if (pixelParts_ == 1) return;
@@ -312,36 +338,57 @@ class WeightGradient final : public Kernel {
         for (int part = 1; part < pixelParts_; ++part) {
           addRows<T>({sums_.in(buffers, slice * pixelParts_ + part), 0, sums, 0, 1, count});
         }
-        store(sums, slice, buffers.output<T>());
+        store(sums, order, slice, buffers.output<T>());
       }
     });
   }
 
  private:
-  // `sums` becomes [tap, input channel, output channel].
-  void sumPart(const Buffers& buffers, int thread, int64_t slice, int part, T* sums) const {
+  /// [tap, input channel, output channel], or with the output channel first.
+  enum class Sums : uint8_t { ByTap, ByOutput, ByOutputSparse };
+
+  /// The patches are copied once more to become the columns, which pays only if they fill the vectors better.
+  Sums denseOrder() const {
+    const int64_t width = panelFormat<T>().width;
+    const int64_t inPatch = slices_.mostChannels() * shape_.window.taps();
+    return roundUp(inPatch, width) * (shape_.outputs + 4) < inPatch * roundUp(shape_.outputs, width)
+               ? Sums::ByOutput
+               : Sums::ByTap;
+  }
+
+  void sumPart(const Buffers& buffers, int thread, int64_t slice, int part, Sums order, T* sums) const {
     const Range channels = slices_.channels(slice);
     const Range segments = shareOf(patches_.walk().segments(), pixelParts_, part);
     const MatrixView<T> dy{buffers.input<T>(0) + slices_.group(slice) * shape_.outputs, shape_.allOutputs()};
     patches_.forEachBlock(segments, [&](Range block, Range pixels) {
       patches_.gather(buffers, thread, block, buffers.input<T>(1), channels);
-      gemm(Gemm<T>{.rows = shape_.window.taps() * channels.size(),
-                   .columns = shape_.outputs,
-                   .depth = pixels.size(),
-                   .a = {patches_.matrix(buffers, thread), 1, patches_.stride()},
-                   .b = dy.from(pixels.begin, 0),
-                   .c = sums,
-                   .cStride = shape_.outputs,
-                   .accumulate = block.begin != segments.begin},
-           workspace_.in(buffers, thread));
+      const MatrixView<T> patches{patches_.matrix(buffers, thread), patches_.stride()};
+      Gemm<T> product{.rows = shape_.window.taps() * channels.size(),
+                      .columns = shape_.outputs,
+                      .depth = pixels.size(),
+                      .a = patches.transposed(),
+                      .b = dy.from(pixels.begin, 0),
+                      .c = sums,
+                      .accumulate = block.begin != segments.begin};
+      if (order != Sums::ByTap) {
+        std::swap(product.rows, product.columns);
+        product.a = std::exchange(product.b, patches).transposed();
+      }
+      product.cStride = product.columns;
+      multiplyGradient(product, order == Sums::ByOutputSparse, workspace_.in(buffers, thread));
     });
   }
 
-  void store(const T* sums, int64_t slice, T* dw) const {
+  void store(const T* sums, Sums order, int64_t slice, T* dw) const {
     const int64_t taps = shape_.window.taps();
     const int64_t channels = slices_.channels(slice).size();
     const int64_t rowSize = shape_.inputs * taps;
     T* to = dw + slices_.group(slice) * shape_.outputs * rowSize + slices_.firstInGroup(slice) * taps;
+    if (order != Sums::ByTap) {
+      for (int64_t o = 0; o < shape_.outputs; ++o)
+        transposeRows<T>({sums + o * taps * channels, channels, to + o * rowSize, taps, taps, channels});
+      return;
+    }
     // A cache line of output channels at a time.
     for (int64_t o = 0; o < shape_.outputs; o += 16) {
       for (int64_t c = 0; c < channels; ++c) {

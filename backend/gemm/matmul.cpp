@@ -52,6 +52,7 @@ class MatMul final : public BlockKernel, public Finisher {
       const int parts = threads_ / std::gcd(threads_, static_cast<int>(matrices));
       split_ =
           splitGemm(rows_, columns_, depth_, parts, matrices == 1 && std::is_floating_point_v<T> && !packed_);
+      if (matrices == 1 && std::is_floating_point_v<T> && !packed_) followWeightRows(parts);
     }
 
     workspace_ = scratch_.add<T>(rounds ? bfloat16Workspace() : gemmWorkspace(columns_, depth_), threads_);
@@ -98,6 +99,16 @@ class MatMul final : public BlockKernel, public Finisher {
   }
 
  private:
+  /// A trained weight that outweighs the batch goes through three products and an update in each step. If a
+  /// thread has the same rows of it in all of them, they stay in its cache.
+  void followWeightRows(int parts) {
+    const int64_t weightRows = transposeA_ ? rows_ : transposeB_ ? columns_ : depth_;
+    const int64_t batch = transposeA_ ? depth_ : rows_;
+    if (weightRows < parts * batch || weightRows < 2 * parts * format_.width) return;
+    split_ = {};
+    (transposeA_ ? split_.rows : transposeB_ ? split_.columns : split_.depth) = parts;
+  }
+
   MatrixView<T> viewOfA(const T* data) const {
     return transposeA_ ? MatrixView<T>{data, 1, rows_} : MatrixView<T>{data, depth_, 1};
   }

@@ -66,7 +66,7 @@ HWY_INLINE void multiplyTile(const Gemm<float>& p, const float* a, const float* 
                              int64_t cStride, int64_t column, bool isInPlace, Lookahead& ahead) {
   const Floats d;
   // A small tile has too few sums to hide the latency of a multiply-add, so it keeps several sets.
-  constexpr int kSets = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
+  constexpr int kSets = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 6 ? 2 : 1;
   Vector sums[kSets][Rows][Vectors];
   HWY_UNROLL(24)
   for (int i = 0; i < kSets * Rows * Vectors; ++i) {

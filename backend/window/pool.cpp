@@ -48,7 +48,7 @@ HWY_INLINE void takeMaxima(const PoolOperands<T>& p, std::span<const Tap> taps, 
   const hn::ScalableTag<T> d;
   const hn::ScalableTag<Position> di;
   const int64_t origin = shift - image * p.inputPixels;
-  forEachVector<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
+  forEachVectorOverlapping<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
     auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
     auto position = hn::Set(di, static_cast<Position>(taps.empty() ? -1 : taps[0].source + origin));
     for (const Tap& tap : taps) {
@@ -70,7 +70,7 @@ HWY_INLINE void routeToMaxima(const PoolOperands<T>& p, std::span<const Tap> tap
   const hn::ScalableTag<T> d;
   const auto own =
       hn::Set(hn::ScalableTag<Position>{}, static_cast<Position>(target - image * p.inputPixels));
-  forEachVector<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
+  forEachVectorOverlapping<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
     auto sum = hn::Zero(d);
     for (const Tap& tap : taps) {
       const int64_t at = (tap.source + shift) * p.channels + c;
@@ -87,7 +87,7 @@ HWY_INLINE void average(const PoolOperands<T>& p, std::span<const Tap> taps, int
   const hn::ScalableTag<T> d;
   const bool forward = p.op == Op::AveragePool;
   const int64_t origin = image * p.outputPixels;
-  forEachVector<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
+  forEachVectorOverlapping<T>(p.channels, [&](auto access, int64_t c) HWY_ATTR {
     auto sum = hn::Zero(d);
     for (const Tap& tap : taps) {
       const auto x = access.load(p.source + (tap.source + shift) * p.channels + c);
