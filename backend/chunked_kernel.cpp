@@ -4,6 +4,7 @@
 
 #include "backend/bind.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/parallel_tasks.hpp"
 #include "backend/run.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
@@ -25,7 +26,8 @@ class ChunkedKernel final : public Kernel {
   explicit ChunkedKernel(const KernelRequest& request)
       : units_(request.attributes.integer("units")),
         chunks_(request.attributes.integer("chunks")),
-        threads_(static_cast<int>(request.attributes.integer("threads"))) {
+        threads_(static_cast<int>(request.attributes.integer("threads"))),
+        parts_(threads_ > 1 && chunks_ >= int64_t{4} * threads_ ? threads_ * kPieces : threads_) {
     const Program& body = *request.attributes.program("body");
     const Ints& split = request.attributes.ints("split");
     const auto bytesPerUnit = [&](ValueId id) {
@@ -35,18 +37,23 @@ class ChunkedKernel final : public Kernel {
     for (const ValueId id : body.outputs) {
       Result& result = results_.emplace_back(body.typeOf(id), bytesPerUnit(id));
       if (result.stride != 0) continue;
-      result.totals = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()), threads_ - 1);
-      result.parts = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()),
-                                             chunks_ > threads_ ? threads_ : 0);
+      result.totals = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()), parts_ - 1);
+      result.addends = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()),
+                                               chunks_ > threads_ ? threads_ : 0);
     }
     const ComputeScope alone(1);
     size_t arenaBytes = 0;
     size_t pointers = 0;
     for (int64_t size = units_ / chunks_; size <= ceilDivide(units_, chunks_); ++size) {
-      Variant& variant = variants_.emplace_back(bindKernels(chunkOf(request.attributes, size), {}, {}));
-      for (const Plan::Derived& weight : variant.plan->derived) variant.packed.push_back(placeFor(weight));
+      const Variant& variant = variants_.emplace_back(bindKernels(chunkOf(request.attributes, size), {}, {}));
+
       arenaBytes = std::max(arenaBytes, variant.plan->arenaBytes);
       pointers = std::max(pointers, variant.plan->arenaBlock + 1 + variant.plan->mostAddresses);
+    }
+    for (Variant& variant : variants_) {
+      for (const Plan::Derived& weight : variant.plan->derived)
+        variant.packed.push_back(comesPacked(request, weight) ? std::nullopt
+                                                              : std::optional(placeFor(weight)));
     }
     arenas_ = scratch_.add<std::byte>(static_cast<int64_t>(arenaBytes), threads_);
     pointers_ = scratch_.add<void*>(static_cast<int64_t>(pointers), threads_);
@@ -54,6 +61,7 @@ class ChunkedKernel final : public Kernel {
   }
 
   size_t scratchBytes() const override { return scratch_.bytes(); }
+  std::vector<Packing> packings() const override { return packings_; }
   size_t footprintBytes() const override { return variants_.size() * variants_[0].plan->footprintBytes; }
 
   void run(const Buffers& buffers) const override {
@@ -63,16 +71,16 @@ class ChunkedKernel final : public Kernel {
         weight->packing->pack(buffers.inputs[weight->sources[0]], place.in(buffers));
       }
     });
-    parallelFor(threads_, chunks_, [&](int thread, Range share) {
+    parallelPieces(threads_, chunks_, parts_ > threads_, [&](int thread, int part, Range share) {
       const Upcoming::Scope forgetsAfterwards;
       for (int64_t chunk = share.begin; chunk < share.end; ++chunk) {
         announce(buffers, thread, chunk + 1 < share.end ? unitsOf(chunk + 1) : Range());
-        runChunk(buffers, thread, unitsOf(chunk), chunk == share.begin);
+        runChunk(buffers, thread, part, unitsOf(chunk), chunk == share.begin);
       }
     });
     for (size_t i = 0; i < results_.size(); ++i) {
-      for (int thread = 1; results_[i].stride == 0 && thread < threads_; ++thread)
-        addTo(totalOf(buffers, i, 0), totalOf(buffers, i, thread), results_[i].type);
+      for (int part = 1; results_[i].stride == 0 && part < parts_; ++part)
+        addTo(totalOf(buffers, i, 0), totalOf(buffers, i, part), results_[i].type);
     }
   }
 
@@ -82,16 +90,32 @@ class ChunkedKernel final : public Kernel {
     /// The bytes of one unit, or 0 for a sum over the chunks.
     int64_t stride;
     ScratchArray<std::byte> totals = {};
-    ScratchArray<std::byte> parts = {};
+    ScratchArray<std::byte> addends = {};
   };
 
   /// Chunks differ in size by at most one unit.
   struct Variant {
     PlanPtr plan;
-    std::vector<ScratchArray<std::byte>> packed = {};
+    /// Empty for a weight that comes packed.
+    std::vector<std::optional<ScratchArray<std::byte>>> packed = {};
   };
 
-  /// Weights are packed once for all chunks.
+  /// A stable weight is asked for in its packed layout, if every kernel wants that one.
+  bool comesPacked(const KernelRequest& request, const Plan::Derived& weight) {
+    const int input = weight.sources[0];
+    const auto wantsAnother = [&](const Variant& variant) {
+      return std::ranges::count(variant.plan->addressedBlocks, input) > 0 ||
+             std::ranges::any_of(variant.plan->derived, [&](const Plan::Derived& other) {
+               return other.sources[0] == input && other.recipe != weight.recipe;
+             });
+    };
+    if (!request.stable[input] || std::ranges::any_of(variants_, wantsAnother)) return false;
+    if (std::ranges::count(packings_, input, &Packing::input) == 0)
+      packings_.emplace_back(*weight.packing).input = input;
+    return true;
+  }
+
+  /// Other weights are packed in each run, once for all chunks.
   ScratchArray<std::byte> placeFor(const Plan::Derived& weight) {
     for (const auto& [known, place] : packed_) {
       if (known->sources == weight.sources && known->recipe == weight.recipe) return place;
@@ -101,9 +125,9 @@ class ChunkedKernel final : public Kernel {
     return packed_.emplace_back(&weight, scratch_.add<std::byte>(bytes)).second;
   }
 
-  std::byte* totalOf(const Buffers& buffers, size_t result, int thread) const {
-    return thread == 0 ? buffers.output<std::byte>(static_cast<int>(result))
-                       : results_[result].totals.in(buffers, thread - 1);
+  std::byte* totalOf(const Buffers& buffers, size_t result, int part) const {
+    return part == 0 ? buffers.output<std::byte>(static_cast<int>(result))
+                     : results_[result].totals.in(buffers, part - 1);
   }
 
   Range unitsOf(int64_t chunk) const { return {units_ * chunk / chunks_, units_ * (chunk + 1) / chunks_}; }
@@ -121,7 +145,7 @@ class ChunkedKernel final : public Kernel {
     Upcoming::ofThisThread().expect({regions, next});
   }
 
-  void runChunk(const Buffers& buffers, int thread, Range units, bool isFirst) const {
+  void runChunk(const Buffers& buffers, int thread, int part, Range units, bool isFirst) const {
     const auto& [plan, packed] = variants_[units.size() - units_ / chunks_];
     void** blocks = pointers_.in(buffers, thread);
     for (size_t i = 0; i < inputStrides_.size(); ++i)
@@ -130,27 +154,33 @@ class ChunkedKernel final : public Kernel {
       const Result& result = results_[i];
       blocks[plan->outputs[i].block] = result.stride != 0
                                            ? totalOf(buffers, i, 0) + units.begin * result.stride
-                                       : isFirst ? totalOf(buffers, i, thread)
-                                                 : result.parts.in(buffers, thread);
+                                       : isFirst ? totalOf(buffers, i, part)
+                                                 : result.addends.in(buffers, thread);
     }
-    for (size_t i = 0; i < packed.size(); ++i) blocks[plan->derived[i].block] = packed[i].in(buffers);
+    for (size_t i = 0; i < packed.size(); ++i) {
+      const Plan::Derived& weight = plan->derived[i];
+      blocks[weight.block] = packed[i] ? packed[i]->in(buffers) : blocks[weight.sources[0]];
+    }
     blocks[plan->arenaBlock] = arenas_.in(buffers, thread);
     runSteps(*plan, {0, std::ssize(plan->steps)}, blocks, {.observed = thread == 0});
     for (size_t i = 0; !isFirst && i < results_.size(); ++i) {
       if (results_[i].stride == 0)
-        addTo(totalOf(buffers, i, thread), results_[i].parts.in(buffers, thread), results_[i].type);
+        addTo(totalOf(buffers, i, part), results_[i].addends.in(buffers, thread), results_[i].type);
     }
   }
 
   int64_t units_;
   int64_t chunks_;
   int threads_;
+  /// Runs of chunks, none empty. Each has totals of its own, so any thread may take it.
+  int parts_;
   /// The bytes of one unit, or 0 for an input that every chunk reads whole.
   Ints inputStrides_;
   std::vector<Result> results_;
   std::vector<Variant> variants_;
   std::vector<std::pair<const Plan::Derived*, ScratchArray<std::byte>>> packed_;
   int64_t packedBytes_ = 0;
+  std::vector<Packing> packings_;
   ScratchLayout scratch_;
   ScratchArray<std::byte> arenas_;
   ScratchArray<void*> pointers_;

@@ -31,7 +31,7 @@ class FinishedKernel final : public Kernel {
       finish.slope = *buffers.input<float>(wiring_.slope);
       finish.offset = *buffers.input<float>(wiring_.offset);
     }
-    finisher_.runFinished(buffers, finish, [](int, const Block&) {});
+    finisher_.runFinished(buffers, finish, {[](int, const Block&) {}, true});
   }
 
   size_t scratchBytes() const override { return head_->scratchBytes(); }

@@ -61,7 +61,15 @@ struct Block {
   int64_t columns = 0;
 };
 
-using BlockDone = FunctionRef<void(int thread, const Block&)>;
+struct BlockDone : FunctionRef<void(int thread, const Block&)> {
+  template <typename Callable>
+    requires(!std::is_same_v<Callable, BlockDone>)
+  BlockDone(const Callable& callable, bool takesAnyThread = false)  // NOLINT(google-explicit-constructor)
+      : FunctionRef(callable), anyThread(takesAnyThread) {}
+
+  /// Whether no result depends on which thread hands over a block.
+  bool anyThread;
+};
 
 /// Immutable: any number of threads may run it at once. A run takes no memory but its scratch.
 class Kernel {
@@ -80,10 +88,10 @@ class Kernel {
 class BlockKernel : public Kernel {
  public:
   /// Calls `done` for finished blocks that cover the output once, from the thread that computed them,
-  /// and never touches them again. Which thread gets which blocks is the same in every run.
+  /// and never touches them again. Unless `done` takes any thread, each gets the same blocks in every run.
   virtual void runBlocks(const Buffers& buffers, BlockDone done) const = 0;
   void run(const Buffers& buffers) const final {
-    runBlocks(buffers, [](int, const Block&) {});
+    runBlocks(buffers, {[](int, const Block&) {}, true});
   }
 };
 

@@ -7,6 +7,7 @@
 #include "backend/gemm/gemm.hpp"
 #include "backend/gemm/sparse.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/parallel_tasks.hpp"
 #include "backend/window/walk.hpp"
 
 namespace lz {
@@ -152,29 +153,37 @@ class Forward final : public ArrangingKernel<T>, public Finisher {
 
   void runFinished(const Buffers& buffers, const Finish& finish, BlockDone done) const override {
     const T* weights = this->arrangedWeights(buffers);
-    parallelRun(split_.parts(), [&](int thread) {
-      const Range panels = shareOf(panels_, split_.columns, thread / split_.rows);
-      const Range columns{panels.begin * format_.width, std::min(shape_.outputs, panels.end * format_.width)};
-      const Range segments = shareOf(patches_.walk().segments(), split_.rows, thread % split_.rows);
-      patches_.forEachBlock(segments, [&](Range block, Range pixels) {
-        for (int64_t group = 0; group < shape_.groups; ++group) {
-          patches_.gather(buffers, thread, block, buffers.input<T>(0),
-                          {group * shape_.inputs, (group + 1) * shape_.inputs});
-          const int64_t first = group * shape_.outputs + columns.begin;
-          gemm(Gemm<T>{.rows = pixels.size(),
-                       .columns = columns.size(),
-                       .depth = depth_,
-                       .a = {patches_.matrix(buffers, thread), patches_.stride()},
-                       .packedB = weights + group * groupSize() + columns.begin * depth_,
-                       .c = buffers.output<T>() + pixels.begin * shape_.allOutputs() + first,
-                       .cStride = shape_.allOutputs(),
-                       .finish = finish.from(pixels.begin, first, shape_.allOutputs())},
-               workspace_.in(buffers, thread));
-          if (split_.columns > 1) done(thread, {pixels.begin, pixels.size(), first, columns.size()});
-        }
-        if (split_.columns == 1) done(thread, {pixels.begin, pixels.size(), 0, shape_.allOutputs()});
-      });
-    });
+    const int64_t allPixels = shape_.window.images * shape_.window.outputPixels();
+    const bool inPieces = done.anyThread && allPixels >= 5 * patches_.mostRows() * split_.rows;
+    parallelTasks(split_.parts(), int64_t{split_.parts()} * (inPieces ? kPieces : 1),
+                  [&](int thread, int64_t task) {
+                    const auto part = static_cast<int>(inPieces ? task / kPieces : task);
+                    const Range panels = shareOf(panels_, split_.columns, part / split_.rows);
+                    const Range columns{panels.begin * format_.width,
+                                        std::min(shape_.outputs, panels.end * format_.width)};
+                    Range segments = shareOf(patches_.walk().segments(), split_.rows, part % split_.rows);
+                    if (inPieces) segments = pieceOf(segments, static_cast<int>(task % kPieces));
+                    patches_.forEachBlock(segments, [&](Range block, Range pixels) {
+                      for (int64_t group = 0; group < shape_.groups; ++group) {
+                        patches_.gather(buffers, thread, block, buffers.input<T>(0),
+                                        {group * shape_.inputs, (group + 1) * shape_.inputs});
+                        const int64_t first = group * shape_.outputs + columns.begin;
+                        gemm(Gemm<T>{.rows = pixels.size(),
+                                     .columns = columns.size(),
+                                     .depth = depth_,
+                                     .a = {patches_.matrix(buffers, thread), patches_.stride()},
+                                     .packedB = weights + group * groupSize() + columns.begin * depth_,
+                                     .c = buffers.output<T>() + pixels.begin * shape_.allOutputs() + first,
+                                     .cStride = shape_.allOutputs(),
+                                     .finish = finish.from(pixels.begin, first, shape_.allOutputs())},
+                             workspace_.in(buffers, thread));
+                        if (split_.columns > 1)
+                          done(thread, {pixels.begin, pixels.size(), first, columns.size()});
+                      }
+                      if (split_.columns == 1)
+                        done(thread, {pixels.begin, pixels.size(), 0, shape_.allOutputs()});
+                    });
+                  });
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "backend/conv/winograd_transform.hpp"
 #include "backend/gemm/gemm.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/parallel_tasks.hpp"
 #include "backend/team.hpp"
 
 namespace lz {
@@ -165,14 +166,12 @@ class ConvByTiles final : public ArrangingKernel<float> {
       : tiling_(std::move(tiling)),
         threads_(threads),
         // Where the weights outweigh the tiles, each thread reads a part of them, and transforms all tiles.
-        columnParts_(2 * tiling_.count <= tiling_.target.channels && tiling_.panels() >= threads ? threads
-                                                                                                 : 1),
+        byColumns_(2 * tiling_.count <= tiling_.target.channels && tiling_.panels() >= threads),
         // Rows of a multiple of the cache's ways would compete for its sets.
-        rowStride_(std::max(tiling_.source.channels, tiling_.target.channels) + (columnParts_ > 1 ? 16 : 0)),
+        rowStride_(std::max(tiling_.source.channels, tiling_.target.channels) + (byColumns_ ? 16 : 0)),
         // Fills part of L2, but has enough rows to repay fetching the weights.
-        blockTiles_(2 * tiling_.count <= tiling_.target.channels
-                        ? tiling_.count
-                        : 6 * std::clamp<int64_t>(10000 / (tiling_.points * rowStride_), 5, 16)),
+        blockTiles_(byColumns_ ? tiling_.count
+                               : 6 * std::clamp<int64_t>(10000 / (tiling_.points * rowStride_), 5, 16)),
         weightStride_(spread(tiling_.source.channels * tiling_.target.channels)),
         points_(scratch.add<float>((tiling_.points + 1) * spread(blockTiles_ * rowStride_), threads)),
         workspace_(scratch.add<float>(gemmWorkspace(0, rowStride_) + rowStride_, threads)) {
@@ -182,39 +181,41 @@ class ConvByTiles final : public ArrangingKernel<float> {
 
   void runBlocks(const Buffers& buffers, BlockDone done) const override {
     const float* weights = arrangedWeights(buffers);
-    parallelRun(threads_, [&](int thread) {
-      const Range rows =
-          shareOf(tiling_.count / tiling_.across, threads_ / columnParts_, thread / columnParts_);
-      const Range panels = shareOf(tiling_.panels(), columnParts_, thread % columnParts_);
-      const Range columns{tiling_.panel(panels.begin).begin, tiling_.panel(panels.end - 1).end};
-      const float* own = weights + columns.begin * tiling_.source.channels;
-      // Each point's product overwrites the matrix of the point before it.
-      const Points products{points_.in(buffers, thread), spread(blockTiles_ * rowStride_), rowStride_};
-      const Points sources{products.at(1), products.pointStride, rowStride_};
-      float* workspace = workspace_.in(buffers, thread);
-      const int64_t end = rows.end * tiling_.across;
-      for (int64_t first = rows.begin * tiling_.across; first < end; first += blockTiles_) {
-        const Range tiles{first, std::min(end, first + blockTiles_)};
-        tiling_.load(WinogradStep::FromInput, buffers.input<float>(0), tiles, {0, tiling_.source.channels},
-                     sources);
-        for (int64_t point = 0; point < tiling_.points; ++point) {
-          gemm(Gemm<float>{.rows = tiles.size(),
-                           .columns = columns.size(),
-                           .depth = tiling_.source.channels,
-                           .a = {sources.at(point), rowStride_},
-                           .packedB = own + point * weightStride_,
-                           .c = products.at(point),
-                           .cStride = rowStride_,
-                           .next = own + (point + 1) % tiling_.points * weightStride_,
-                           .nextCount = columns.size() * tiling_.source.channels},
-               workspace);
-        }
-        tiling_.store(products, tiles, columns, buffers.output<float>(), workspace);
-        const Range pixels{tiling_.firstPixel(tiles.begin / tiling_.across),
-                           tiling_.firstPixel(tiles.end / tiling_.across)};
-        if (pixels.size() > 0) done(thread, {pixels.begin, pixels.size(), columns.begin, columns.size()});
-      }
-    });
+    const Range allRows{0, tiling_.count / tiling_.across};
+    const bool inPieces = done.anyThread && !byColumns_ && tiling_.count >= 10 * blockTiles_ * threads_;
+    parallelPieces(
+        threads_, byColumns_ ? tiling_.panels() : allRows.end, inPieces, [&](int thread, int, Range share) {
+          const Range rows = byColumns_ ? allRows : share;
+          const Range panels = byColumns_ ? share : Range{0, tiling_.panels()};
+          const Range columns{tiling_.panel(panels.begin).begin, tiling_.panel(panels.end - 1).end};
+          const float* own = weights + columns.begin * tiling_.source.channels;
+          // Each point's product overwrites the matrix of the point before it.
+          const Points products{points_.in(buffers, thread), spread(blockTiles_ * rowStride_), rowStride_};
+          const Points sources{products.at(1), products.pointStride, rowStride_};
+          float* workspace = workspace_.in(buffers, thread);
+          const int64_t end = rows.end * tiling_.across;
+          for (int64_t first = rows.begin * tiling_.across; first < end; first += blockTiles_) {
+            const Range tiles{first, std::min(end, first + blockTiles_)};
+            tiling_.load(WinogradStep::FromInput, buffers.input<float>(0), tiles,
+                         {0, tiling_.source.channels}, sources);
+            for (int64_t point = 0; point < tiling_.points; ++point) {
+              gemm(Gemm<float>{.rows = tiles.size(),
+                               .columns = columns.size(),
+                               .depth = tiling_.source.channels,
+                               .a = {sources.at(point), rowStride_},
+                               .packedB = own + point * weightStride_,
+                               .c = products.at(point),
+                               .cStride = rowStride_,
+                               .next = own + (point + 1) % tiling_.points * weightStride_,
+                               .nextCount = columns.size() * tiling_.source.channels},
+                   workspace);
+            }
+            tiling_.store(products, tiles, columns, buffers.output<float>(), workspace);
+            const Range pixels{tiling_.firstPixel(tiles.begin / tiling_.across),
+                               tiling_.firstPixel(tiles.end / tiling_.across)};
+            if (pixels.size() > 0) done(thread, {pixels.begin, pixels.size(), columns.begin, columns.size()});
+          }
+        });
   }
 
  private:
@@ -227,7 +228,7 @@ class ConvByTiles final : public ArrangingKernel<float> {
 
   Tiling tiling_;
   int threads_;
-  int columnParts_;
+  bool byColumns_;
   int64_t rowStride_;
   int64_t blockTiles_;
   int64_t weightStride_;
@@ -332,7 +333,7 @@ class PanelWork {
 
   void convolve(const Buffers& buffers, BlockDone done) const {
     loadSources(buffers, buffers.input<float>(0));
-    parallelFor(threads_, tiling_.panels(), [&](int thread, Range panels) {
+    parallelPieces(threads_, tiling_.panels(), done.anyThread, [&](int thread, int, Range panels) {
       float* weights = weights_.in(buffers, thread);
       float* workspace = workspace_.in(buffers, thread);
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
@@ -364,7 +365,7 @@ class PanelWork {
 
   void findWeightGradient(const Buffers& buffers) const {
     loadSources(buffers, buffers.input<float>(1));
-    parallelFor(threads_, tiling_.panels(), [&](int thread, Range panels) {
+    parallelPieces(threads_, tiling_.panels(), true, [&](int thread, int, Range panels) {
       float* sums = weights_.in(buffers, thread);
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         const Range columns = tiling_.panel(panel);
@@ -448,6 +449,11 @@ bool applies(const ConvShape& shape) {
 // Costs are in multiply-adds of a plain convolution.
 constexpr double kTransformWeight = 12;
 
+/// Stable weights are kept transformed, unless that makes them four times as large for a few tiles.
+bool keepsWeights(const Tiling& tiling) {
+  return tiling.tile() == 2 || 4 * tiling.count > tiling.target.channels;
+}
+
 double costOf(const Tiling& tiling) {
   constexpr double kTransformPixel = 12;
 
@@ -464,16 +470,19 @@ KernelPtr makeWinogradConv(const KernelRequest& request, const ConvShape& shape)
   if (!applies(shape)) return nullptr;
   const Tiling small(shape, request.op == Op::ConvInputGradient, 2);
   const Tiling large(shape, request.op == Op::ConvInputGradient, 4);
-  const Tiling& tiling = costOf(small) < costOf(large) ? small : large;
+  const double unkept =
+      request.stable[1] && !keepsWeights(large)
+          ? kTransformWeight * static_cast<double>(large.points * shape.inputs * shape.outputs)
+          : 0;
+  const Tiling& tiling = costOf(small) < costOf(large) + unkept ? small : large;
   // A stable weight is not transformed again, but fetching it costs about as much, and a plain one is fetched
   // too.
   const double fetching =
       request.stable[1] ? kTransformWeight * static_cast<double>(request.inputs[1].count()) : 0;
   if (costOf(tiling) >= shape.products() + fetching) return nullptr;
   const int threads = threadsForProducts(costOf(tiling) / 2, request.threads);
-  // Stable weights are kept transformed, unless that makes them four times as large for a few tiles.
   const bool byPanels = request.stable[1]
-                            ? tiling.tile() == 4 && 4 * tiling.count <= tiling.target.channels
+                            ? !keepsWeights(tiling)
                             : 2 * tiling.count <= tiling.target.channels && tiling.panels() >= threads;
   if (request.op == Op::ConvWeightGradient) {
     if (byPanels) return std::make_unique<WeightGradientByPanels>(tiling, threads);

@@ -29,7 +29,6 @@ constexpr int64_t kTransposedDepth = 144;
 
 // A packed `b` that few rows read comes from main memory, in blocks of which two fit in L2.
 constexpr int64_t kStreamedBlock = 24 * 1024;
-constexpr int64_t kMostStreamingRows = 420;
 
 int64_t evenBlock(int64_t size, int64_t limit, int64_t multiple) {
   return size <= limit ? size : roundUp(ceilDivide(size, ceilDivide(size, limit)), multiple);
@@ -298,6 +297,8 @@ GemmSplit splitGemm(int64_t rows, int64_t columns, int64_t depth, int threads, b
   constexpr double kPack = 6;
   constexpr double kSum = 5;
   constexpr double kSecondPass = 50000;
+  // The ops before and after split the rows, so with split columns `a` and `c` pass between threads.
+  constexpr double kHandOver = 4;
   const PanelFormat format = panelFormat<float>();
   const int64_t panels = ceilDivide(columns, format.width);
   GemmSplit best;
@@ -308,8 +309,9 @@ GemmSplit splitGemm(int64_t rows, int64_t columns, int64_t depth, int threads, b
       const auto m = static_cast<double>(ceilDivide(rows, rowParts));
       const auto n = static_cast<double>(std::min(columns, ceilDivide(panels, columnParts) * format.width));
       const auto k = static_cast<double>(ceilDivide(depth, depthParts));
-      const double cost =
-          k * (m * n + kFetch * m + kPack * n) + (depthParts > 1 ? kSum * m * n + kSecondPass : 0);
+      const double cost = k * (m * n + kFetch * m + kPack * n) +
+                          (depthParts > 1 ? kSum * m * n + kSecondPass : 0) +
+                          (columnParts > 1 ? kHandOver * m * (k + n) : 0);
       if (cost < bestCost) {
         bestCost = cost;
         best = {rowParts, columnParts, depthParts};

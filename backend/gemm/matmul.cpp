@@ -5,10 +5,12 @@
 
 #include "backend/gemm/bfloat16.hpp"
 #include "backend/gemm/gemm.hpp"
+#include "backend/gemm/micro_kernel.hpp"
 #include "backend/gemm/strided.hpp"
 #include "backend/gemm/zero_rows.hpp"
 #include "backend/mixed_precision.hpp"
 #include "backend/onednn/primitives.hpp"
+#include "backend/parallel_tasks.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
 #include "core/hash.hpp"
@@ -55,6 +57,7 @@ class MatMul final : public BlockKernel, public Finisher {
       if (matrices == 1 && std::is_floating_point_v<T> && !packed_) followWeightRows(parts);
     }
 
+    if (matrices == 1 && threads_ > 1) chooseCut();
     workspace_ = scratch_.add<T>(rounds ? bfloat16Workspace() : gemmWorkspace(columns_, depth_), threads_);
     partials_ = scratch_.add<T>(rows_ * columns_, split_.depth - 1);
   }
@@ -87,18 +90,51 @@ class MatMul final : public BlockKernel, public Finisher {
   void runBlocks(const Buffers& buffers, BlockDone done) const override { runFinished(buffers, {}, done); }
 
   void runFinished(const Buffers& buffers, const Finish& finish, BlockDone done) const override {
-    parallelFor(threads_, std::ssize(indicesOfA_) * split_.parts(), [&](int thread, Range tasks) {
-      for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-        multiplyPart(buffers, task / split_.parts(), static_cast<int>(task % split_.parts()), thread, finish,
-                     done);
-      }
-    });
+    if (cut_ != Cut::None && done.anyThread) {
+      parallelTasks(std::min(threads_, split_.parts()), int64_t{split_.parts()} * kPieces,
+                    [&](int thread, int64_t task) {
+                      Part part = partOf(task / kPieces);
+                      Range& side = cut_ == Cut::Rows ? part.rows : part.columns;
+                      side = pieceOf(side, static_cast<int>(task % kPieces),
+                                     cut_ == Cut::Rows ? kGemmTileRows : format_.width);
+                      multiplyPart(buffers, part, thread, finish, done);
+                    });
+    } else {
+      parallelFor(threads_, std::ssize(indicesOfA_) * split_.parts(), [&](int thread, Range tasks) {
+        for (int64_t task = tasks.begin; task < tasks.end; ++task)
+          multiplyPart(buffers, partOf(task), thread, finish, done);
+      });
+    }
     if constexpr (std::is_floating_point_v<T>) {
       if (split_.depth > 1) sumPartials(buffers, done);
     }
   }
 
  private:
+  struct Part {
+    int64_t matrix;
+    int depthPart;
+    Range rows;
+    Range columns;
+  };
+
+  /// Along which side a thread's part is cut into pieces that others can take.
+  enum class Cut : uint8_t { None, Rows, Columns };
+
+  /// Each further piece of the rows fetches or packs `b` again, and each of the columns `a`.
+  void chooseCut() {
+    constexpr double kLeastProducts = 5e6;
+    constexpr double kMostOverhead = 0.025;
+    const Part part = partOf(0);
+    const auto rows = static_cast<double>(part.rows.size());
+    const auto columns = static_cast<double>(part.columns.size());
+    const double ofRows = (packed_ ? 4 : 12) / rows;
+    const double ofColumns = (transposeA_ ? 9 : 4) / columns;
+    if (rows * columns * static_cast<double>(depth_) / split_.depth > kLeastProducts &&
+        std::min(ofRows, ofColumns) <= kMostOverhead)
+      cut_ = ofRows < ofColumns ? Cut::Rows : Cut::Columns;
+  }
+
   /// A trained weight that outweighs the batch goes through three products and an update in each step. If a
   /// thread has the same rows of it in all of them, they stay in its cache.
   void followWeightRows(int parts) {
@@ -116,13 +152,22 @@ class MatMul final : public BlockKernel, public Finisher {
     return transposeB_ ? MatrixView<T>{data, 1, depth_} : MatrixView<T>{data, columns_, 1};
   }
 
-  void multiplyPart(const Buffers& buffers, int64_t matrix, int part, int thread, const Finish& finish,
-                    BlockDone done) const {
-    const int depthPart = part / (split_.rows * split_.columns);
-    const Range rows = shareOf(rows_, split_.rows, part % split_.rows);
+  Part partOf(int64_t task) const {
+    const auto part = static_cast<int>(task % split_.parts());
     const Range panels =
         shareOf(ceilDivide(columns_, format_.width), split_.columns, part / split_.rows % split_.columns);
-    const Range columns{panels.begin * format_.width, std::min(columns_, panels.end * format_.width)};
+    return {task / split_.parts(),
+            part / (split_.rows * split_.columns),
+            shareOf(rows_, split_.rows, part % split_.rows),
+            {panels.begin * format_.width, std::min(columns_, panels.end * format_.width)}};
+  }
+
+  void multiplyPart(const Buffers& buffers, const Part& part, int thread, const Finish& finish,
+                    BlockDone done) const {
+    const int64_t matrix = part.matrix;
+    const int depthPart = part.depthPart;
+    const Range rows = part.rows;
+    const Range columns = part.columns;
     const Range depth = shareOf(depth_, split_.depth, depthPart);
     const T* a = buffers.input<T>(0) + indicesOfA_[matrix] * rows_ * depth_;
     const T* b = buffers.input<T>(1) + indicesOfB_[matrix] * depth_ * columns_;
@@ -141,6 +186,10 @@ class MatMul final : public BlockKernel, public Finisher {
       product.b = viewOfB(b).from(depth.begin, columns.begin);
     } else {
       product.packedB = b + columns.begin * depth_;
+      if (cut_ == Cut::Columns && columns.end < columns_ && rows.size() <= kMostStreamingRows) {
+        product.next = b + columns.end * depth_;
+        product.nextCount = columns.size() * depth_;
+      }
     }
     const auto handOver = [&](const Block& block) {
       if (split_.depth > 1) return;
@@ -183,6 +232,7 @@ class MatMul final : public BlockKernel, public Finisher {
   PanelFormat format_ = panelFormat<T>();
   int threads_ = 1;
   GemmSplit split_;
+  Cut cut_ = Cut::None;
   ScratchLayout scratch_;
   ScratchArray<T> workspace_;
   ScratchArray<T> partials_;

@@ -7,6 +7,8 @@ namespace lz {
 
 /// The rows of `c` that the micro-kernel holds in registers.
 inline constexpr int kGemmTileRows = 6;
+/// Up to here, a packed `b` is fetched a block ahead.
+inline constexpr int64_t kMostStreamingRows = 420;
 
 /// Runs of memory that the micro-kernel fetches into the cache, a few lines after each tile.
 struct FetchList {

@@ -43,7 +43,8 @@ class EpilogueKernel : public Kernel {
     runner_.begin(fused);
     if (wiring_.rowBytes == 0) {
       head_->runBlocks({buffers.inputs, &result, buffers.scratch},
-                       [&](int thread, const Block& block) { runner_.runBlock(fused, thread, block); });
+                       {[&](int thread, const Block& block) { runner_.runBlock(fused, thread, block); },
+                        runner_.program().reductions.empty()});
     } else {
       dynamic_cast<const RowKernel&>(*head_).runRows(
           buffers, nullptr, [&](int thread, const Block& block, void* rows) {
