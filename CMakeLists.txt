@@ -62,6 +62,7 @@ target_compile_definitions(lazulite_train PRIVATE LAZULITE_IMAGES=$<BOOL:${LAZUL
 lazulite_layer(runtime USES core express)
 lazulite_layer(formats USES core express train LINKS ONNX::onnx ICU::uc ICU::i18n
   HEADERS nlohmann_json::nlohmann_json)
+lazulite_flatbuffers_headers(formats)
 include(cmake/PortableKernels.cmake)
 
 lazulite_layer(pipeline USES core express train formats LINKS Threads::Threads HEADERS nlohmann_json::nlohmann_json)

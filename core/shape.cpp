@@ -22,7 +22,8 @@ std::string toString(const Shape& shape) {
 
 bool Type::accepts(const Type& other) const {
   return dtype == other.dtype &&
-         std::equal(shape.begin(), shape.end(), other.shape.begin(), other.shape.end(), mayEqual);
+         std::equal(shape.begin(), shape.end(), other.shape.begin(), other.shape.end(),
+                    [](int64_t a, int64_t b) { return mayEqual(a, b); });
 }
 
 std::string toString(const Type& type) { return message(type.dtype, type.shape); }

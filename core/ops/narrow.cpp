@@ -31,7 +31,8 @@ Shape weightShape(const Signature& in, size_t first) {
     return shape;
   }
   if (scales.rank() != codes.rank() ||
-      !std::equal(shape.begin(), shape.end() - 1, scales.shape.begin(), mayEqual) ||
+      !std::equal(shape.begin(), shape.end() - 1, scales.shape.begin(),
+                  [](int64_t a, int64_t b) { return mayEqual(a, b); }) ||
       scales.shape.back() < 1 || codes.shape.back() % scales.shape.back() != 0) {
     fail<ShapeError>("the scales ", scales, " do not divide the rows of the codes ", codes, " into groups");
   }
