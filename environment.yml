@@ -8,9 +8,9 @@ dependencies:
   - cmake>=3.25
   - ninja
   - ccache
-  - clang-tools=20
-  - clang-format=20
-  - clang-20  # for the built-in headers, which clang-tidy needs
+  - clang-tools=22
+  - clang-format=22
+  - clang-22  # for the built-in headers, which clang-tidy needs
   # Libraries. LLVM's OpenMP runtime is the one that survives fork.
   - _openmp_mutex=*=*llvm
   - onednn=3.13.*=omp*
@@ -64,3 +64,4 @@ dependencies:
       - pnnx
       - mnn
       - mmdeploy-runtime
+      - gguf

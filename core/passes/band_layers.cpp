@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/passes/chunk_rules.hpp"
 #include "core/passes/fusion_group.hpp"
 #include "core/passes/passes.hpp"
 #include "core/shape_math.hpp"
@@ -114,8 +115,10 @@ class Bander {
     BandedLayer layer{index, kNoInstruction, head.outputs[0], verticalWindowOf(program_, head)};
     if (std::max(layer.window.before, layer.window.after) >= layer.window.extent()) return std::nullopt;
     layer.cycles = static_cast<double>(pixels.count());
-    if (head.op == Op::Conv)
-      layer.cycles *= static_cast<double>(countOf(head.inputs[1]) / pixels.shape[3] + 16) / 16;
+    if (head.op == Op::Conv) {
+      const int64_t products = countOf(head.inputs[1]) / pixels.shape[3];
+      layer.cycles *= 1 + static_cast<double>(products) / kProductsPerCycle;
+    }
     const int reader = onlyReaderOf(layer.result);
     if (reader != kNoInstruction && isPerPixel(at(reader), pixels)) {
       layer.fused = reader;

@@ -8,7 +8,7 @@
 namespace lz {
 namespace {
 
-constexpr double kProductsPerCycle = 16;
+
 constexpr double kBytesPerCycle = 16;
 constexpr double kCyclesPerCall = 500;
 

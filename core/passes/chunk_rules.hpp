@@ -7,6 +7,8 @@
 
 namespace lz {
 
+inline constexpr double kProductsPerCycle = 16;
+
 /// An operand is split, in which case each chunk has a contiguous share of it, or else whole: every chunk
 /// reads such an input, and adds to such an output.
 struct ChunkRule {
