@@ -8,7 +8,6 @@
 namespace lz {
 namespace {
 
-
 constexpr double kBytesPerCycle = 16;
 constexpr double kCyclesPerCall = 500;
 

@@ -70,6 +70,7 @@
 #include "lazulite/pipeline_package.hpp"
 #include "lazulite/pipeline_registry.hpp"
 #include "lazulite/pipeline_value.hpp"
+#include "lazulite/quantize.hpp"
 #include "lazulite/random_state.hpp"
 #include "lazulite/safetensors.hpp"
 #include "lazulite/save.hpp"
