@@ -49,8 +49,8 @@ std::string textOf(const Region& region) {
 
 Tensor Region::as(DType dtype) const {
   if (size % byteSize(dtype) != 0) fail<FileError>(size, " bytes are no whole number of ", dtype);
-  const Type type{dtype, {static_cast<int64_t>(size / byteSize(dtype))}};
-  return size == 0 ? Tensor(type) : copyOfTensorAt(*file, offset, type);
+  if (size == 0) return Tensor(Type{dtype, Shape(1, 0)});
+  return copyOfTensorAt(*file, offset, {dtype, Shape(1, static_cast<int64_t>(size / byteSize(dtype)))});
 }
 
 Region Region::take(uint64_t count) {

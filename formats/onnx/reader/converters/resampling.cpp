@@ -138,8 +138,12 @@ VARP resized(const Node& n) {
       const std::optional<double> scale = knownNumber(operand);
       if (scale == 1) continue;
       change.shrinks = scale && *scale < 1;
-      if (scale) change.attributes.emplace_back("scale", *scale);
-      if (!scale) supply("scale", operand);
+      if (scale) {
+        const AttributeValue known = *scale;
+        change.attributes.emplace_back("scale", known);
+      } else {
+        supply("scale", operand);
+      }
       change.attributes.emplace_back("float32_size", true);
       if (fractionalCorners) change.attributes.emplace_back("fractional_corners", true);
       if (n.opset() < 11 && change.shrinks) change.attributes.emplace_back("rounding", Rounding::Ceil);
