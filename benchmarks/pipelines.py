@@ -118,6 +118,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="the turns that a side gets")
     parser.add_argument("--seconds", type=float, default=0.3, help="the least length of a turn")
     parser.add_argument("--files", type=Path, help="where packages are kept; by default in the build folder")
+    parser.add_argument("--write", action="store_true", help="puts the results into docs/performance.md")
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"there is no {', '.join(unknown)}")
@@ -125,13 +126,15 @@ def main() -> None:
     packages = [folder / name for name in options.names or NAMES]
     if missing := [package for package in packages if not (package / "end2end.onnx").exists()]:
         subprocess.run([sys.executable, HERE / "pipelines_packages.py", *missing], check=True)
-    for names, measure, titles in [
+    for suite, names, measure, titles in [
         (
+            "pipelines",
             list(TASKS),
             compare,
             ("image to result", "Lazulite, ms", "mmdeploy, ms", "speed-up", "same results"),
         ),
         (
+            "batching",
             list(BATCHED),
             gain,
             ("calls a second", "1 caller", f"{CALLERS} callers", f"{CALLERS}, batched", "over the better"),
@@ -139,10 +142,12 @@ def main() -> None:
     ]:
         if chosen := [package for package in packages if package.name in names]:
             print()
-            table = Table("pipelines")
+            table = Table(suite)
             table.columns(*titles)
             for package in chosen:
                 measure(table, package, options)
+            if options.write:
+                table.write()
 
 
 if __name__ == "__main__":

@@ -34,8 +34,9 @@ struct ForeignNode {
 /// Builds a node's outputs with the op functions, so that they train, save and export like any others.
 using Converter = std::function<VARPS(const ForeignNode& node)>;
 
-/// From now on, files of `format` ("onnx") have `op` converted by `converter`, in place of any built-in one.
-/// An ONNX op outside the standard's domain is named "domain::Op". An empty converter undoes this.
+/// From now on, files of `format` ("onnx", "torch", "ncnn" or "mnn") have `op` converted by `converter`, in
+/// place of any built-in one. An ONNX op outside the standard's domain is named "domain::Op". An empty
+/// converter undoes this.
 void registerConverter(const std::string& format, const std::string& op, Converter converter);
 
 /// The ops of `format` that have a converter, each with a note on its limits, which may be empty.

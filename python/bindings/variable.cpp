@@ -60,7 +60,7 @@ py::object setRequiresGrad(const py::object& self, bool trainable) {
   return self;
 }
 
-std::string represent(const VARP& x) {
+std::string representVariable(const VARP& x) {
   const Kind kind = x.kind();
   std::string details = ", dtype=" + std::string(nameOf(x.dtype()));
   if (kind != Kind::Value && kind != Kind::Constant) details += ", kind=" + std::string(kindName(x));
@@ -151,11 +151,11 @@ void bindReading(const Package& package) {
         return dim ? py::cast(x.size(*dim)) : py::cast(IntList{x.shape()});
       },
       "dim"_a = py::none(), "The size of one axis, or the shape.");
-  package.method("__repr__", represent);
+  package.method("__repr__", representVariable);
   package.method("__reduce__", reduceForPickle);
   package.method("__format__", [](const VARP& x, const py::str& format) -> py::str {
     if (x.rank() > 0 || x.kind() == Kind::Input || x.kind() == Kind::Formula) {
-      if (py::len(format) == 0) return represent(x);
+      if (py::len(format) == 0) return representVariable(x);
     }
     return itemOf(compute(x)).attr("__format__")(format);
   });

@@ -127,7 +127,7 @@ class RandomGraph {
   VARPS parameters_;
 };
 
-std::vector<Tensor> resultsOn(const std::shared_ptr<Executor>& executor, unsigned seed) {
+std::vector<Tensor> seededResultsOn(const std::shared_ptr<Executor>& executor, unsigned seed) {
   const ExecutorScope scope(executor);
   return read(RandomGraph(seed).results());
 }
@@ -138,8 +138,8 @@ TEST(RandomGraphs, OptimisedPlansAgreeWithPlainOnes) {
   for (unsigned seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     optimised->setThreads(1 + static_cast<int>(seed % 3));
-    const std::vector<Tensor> expected = resultsOn(plain, seed);
-    const std::vector<Tensor> actual = resultsOn(optimised, seed);
+    const std::vector<Tensor> expected = seededResultsOn(plain, seed);
+    const std::vector<Tensor> actual = seededResultsOn(optimised, seed);
     for (size_t i = 0; i < expected.size(); ++i) {
       const std::span<const float> want = expected[i].values<float>();
       const std::span<const float> got = actual[i].values<float>();
