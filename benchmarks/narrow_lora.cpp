@@ -43,7 +43,7 @@ void measure(const char* folder, std::string_view format) {
 int main(int argc, char** argv) try {
   if (argc < 3 || argc > 4)
     throw lz::Error("usage: narrow_lora MODEL_FOLDER float32|bfloat16|int8|int4 [BUDGET_MB]");
-  if (argc == 4) lz::Executor::global()->setMemoryBudget(std::atoll(argv[3]));
+  if (argc == 4) lz::Executor::global()->setMemoryBudget(std::stoll(argv[3]));
   measure(argv[1], argv[2]);
 } catch (const lz::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());

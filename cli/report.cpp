@@ -43,7 +43,10 @@ std::string amount(int64_t count, const std::string& unit) {
   constexpr const char* kPrefixes[] = {" ", " k", " M", " G", " T", " P", " E"};
   auto value = static_cast<double>(count);
   size_t prefix = 0;
-  for (; value >= 999.5; value /= 1000) ++prefix;
+  while (value >= 999.5) {
+    value /= 1000;
+    ++prefix;
+  }
   return number(value) + kPrefixes[prefix] + unit;
 }
 

@@ -130,6 +130,8 @@ void multiplyStreamed(const Gemm<float>& p, GemmDone done) {
       block.nextCount =
           std::min(blockDepth * blockColumns, block.next < end ? end - block.next : p.nextCount);
       if (block.next == end) block.next = p.next;
+      // A few rows only wait for the one stream, which the hardware follows by itself.
+      if (p.rows <= 2) block.nextCount = 0;
       multiplyPanels(block, packedPanels(p.packedB + column * p.depth, p.depth, k, block.columns, format));
     }
     done({0, p.rows, column, block.columns});

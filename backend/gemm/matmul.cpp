@@ -58,7 +58,8 @@ class MatMul final : public BlockKernel, public Finisher {
     }
 
     if (matrices == 1 && threads_ > 1) chooseCut();
-    workspace_ = scratch_.add<T>(rounds ? bfloat16Workspace() : gemmWorkspace(columns_, depth_), threads_);
+    const int64_t workspace = rounds ? bfloat16Workspace() : gemmWorkspace(columns_, depth_);
+    workspace_ = scratch_.add<T>(packed_ && !transposeA_ ? 0 : workspace, threads_);
     partials_ = scratch_.add<T>(rows_ * columns_, split_.depth - 1);
   }
 

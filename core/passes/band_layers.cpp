@@ -13,7 +13,7 @@ namespace {
 constexpr int kNoInstruction = -1;
 // Rows at the edge of a thread's share are computed by both threads.
 constexpr double kMostRepeatedWork = 1.3;
-constexpr double kLeastSharedCycles = 20000;
+constexpr double kLeastSharedCycles = 8000;
 
 struct BandedLayer {
   int head = kNoInstruction;

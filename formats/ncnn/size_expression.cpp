@@ -29,12 +29,13 @@ VARP termOf(std::string_view word, const VARPS& blobs) {
     if (index >= blobs.size()) fail<FileError>("\"", word, "\" names no input");
     return sizeNamed(blobs[index], word[1]);
   }
-  const char* const end = word.data() + word.size();
+  const char* const begin = std::to_address(word.begin());
+  const char* const end = begin + word.size();
   int32_t whole = 0;
   float real = 0;
-  if (!word.empty() && std::from_chars(word.data(), end, whole).ptr == end && word.size() < 10)
+  if (!word.empty() && std::from_chars(begin, end, whole).ptr == end && word.size() < 10)
     return scalar(whole);
-  if (!word.empty() && std::from_chars(word.data(), end, real).ptr == end) return scalar(real);
+  if (!word.empty() && std::from_chars(begin, end, real).ptr == end) return scalar(real);
   fail<FileError>("\"", word, "\" is neither a number nor a size");
 }
 

@@ -90,7 +90,7 @@ struct PaddedModel {
       case Reading::Shifted:
         return mean(slice(x, 1, 0, -1) * cast(slice(real, 1, 1), DType::Float32), {1});
       default:
-        return x;
+        return {x};
     }
   }
 };

@@ -17,6 +17,8 @@ from infer_suites import WORKLOADS
 from lazulite import nn
 from lazulite.nn import functional as F
 
+LAZULITE = Path(os.environ["LAZULITE_BUILD"], "bin", "lazulite")
+
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 HOSTILE_NAMES = [
     *['a "quoted" name', "a/b\\", "line\nbreak\r", "class", "Class", "*/ ??/", "0", "errno", "EOF", "linux"],
@@ -143,7 +145,7 @@ def lenet_trainer(tmp_path_factory):
     lz.manual_seed(0)
     lz.save(lenet(), folder / "lenet.lz", inputs=[lz.input((-1, 1, 28, 28), name="image")])
     options = f"--name lenet --output {folder} --shape image=8,1,28,28 --train --lr 3e-4 --main --json"
-    report = json.loads(command("lazulite", "compile", folder / "lenet.lz", *options.split()))
+    report = json.loads(command(LAZULITE, "compile", folder / "lenet.lz", *options.split()))
     assert [Path(file).name for file in report["written"]] == [
         "lenet.h",
         "lenet.cpp",
@@ -325,7 +327,7 @@ def test_an_encoders_arena_is_close_to_its_live_tensors(length, tmp_path):
 
 
 def test_the_command_trains_only_what_is_unfrozen(lenet_trainer, tmp_path):
-    words = ["lazulite", "compile", lenet_trainer / "lenet.lz", "--name", "head", "--output", tmp_path]
+    words = [LAZULITE, "compile", lenet_trainer / "lenet.lz", "--name", "head", "--output", tmp_path]
     assert "--train" in command(*words, "--unfreeze", "7.*", status=2)
     command(*words, "--train", "--unfreeze", "7.*")
     assert "findWeightGradient" not in (tmp_path / "head.cpp").read_text()

@@ -125,7 +125,7 @@ VARP rotated(Layer& l) {
   const auto turned = [&](const SizePart& start, const SizePart& stop) {
     return rotary(x, sliced(table(1), 3, start, stop), sliced(table(2), 3, start, stop), l.flag(0));
   };
-  const VARP y = turned(0, half);
+  VARP y = turned(0, half);
   const int64_t width = extentOf(x, 3);
   if (l.flag(0) || width == kFree || extentOf(l.input(1), -1) != width) return y;
   // Tables as wide as the features hold the second half's angles too. As a rule they repeat the first's.
