@@ -25,7 +25,7 @@ class Folder {
     rewriter_.run([&](const Instruction& instruction) {
       const Op op = instruction.op;
       if (op == Op::Conv || op == Op::MatMul) {
-        const bool foldable = !stable_[instruction.inputs[0]] && stable_[instruction.inputs[1]] &&
+        const bool foldable = !isStable(instruction.inputs[0]) && isStable(instruction.inputs[1]) &&
                               program_.typeOf(instruction.outputs[0]).dtype == DType::Float32;
         if (foldable) track(instruction.outputs[0], instruction.outputs[0], {instruction});
       }
@@ -35,6 +35,9 @@ class Folder {
   }
 
  private:
+  /// What folding has appended is never an operand of a later fold.
+  bool isStable(ValueId id) const { return id < std::ssize(stable_) && stable_[id]; }
+
   void track(ValueId original, ValueId now, Shifted form) {
     if (uses_[original] == 1) forms_.emplace(now, std::move(form));
   }
@@ -58,7 +61,7 @@ class Folder {
   }
 
   bool isPerChannel(ValueId id, const Instruction& contraction) const {
-    if (static_cast<size_t>(id) >= stable_.size() || !stable_[id]) return false;
+    if (!isStable(id)) return false;
     const Type& operand = program_.typeOf(id);
     const Type& result = program_.typeOf(contraction.outputs[0]);
     const int channelAxis = contraction.op == Op::Conv ? 1 : result.rank() - 1;

@@ -77,6 +77,16 @@ TEST_F(ConvolutionBlock, BatchNormIsFoldedAndImagesStayChannelsLast) {
   EXPECT_THAT(kernelsOf(y), UnorderedElementsAre("permute", block, block, "permute"));
 }
 
+TEST(Planning, BatchNormsWithoutActivationsBetweenThemAreAllFolded) {
+  const NoGrad noGrad;
+  VARP x = data({1, 8, 4, 4});
+  for (int layer = 0; layer < 60; ++layer) {
+    x = batchNorm(conv(x, weight({8, 8, 1, 1}), {}), buffer(zeros({8}).read()), buffer(ones({8}).read()),
+                  weight({8}), weight({8}));
+  }
+  EXPECT_THAT(kernelsOf(x), Not(testing::Contains(HasSubstr("conv+subtract"))));
+}
+
 TEST_F(ConvolutionBlock, FoldedWeightsFollowAWrite) {
   const VARP x = data({1, 8, 5, 5});
   EXPECT_GT(amax((*this)(x)).item<float>(), 2);
