@@ -39,6 +39,7 @@ def onnxruntime(ort: Any, file: str, x: Array, y: Array, threads: int, bf16: boo
     ort.disable_telemetry_events()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # it warns of each unused constant
     session = ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)

@@ -1,5 +1,6 @@
 // Any convolution as matrix products: a cache-sized block of windows at a time is copied into the rows of a
 // matrix, or for the input's gradient added back from them.
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -53,6 +54,15 @@ class Patches {
         copyRows<T>({x + inPixels, run.sourceStep * pixelSize_, to + inRow, stride_, run.count, length});
       });
     });
+  }
+
+  /// A bit for each of up to 64 taps that meets the image, and not the padding, somewhere in the block.
+  uint64_t tapsInside(const Buffers& buffers, int thread, Range block) const {
+    uint64_t inside = 0;
+    walk_.forEachRun(block, tapList_.in(buffers, thread), [&](const PixelRun& run) {
+      for (const Tap& tap : run.taps) inside |= uint64_t{1} << tap.index;
+    });
+    return inside;
   }
 
   void scatter(const Buffers& buffers, int thread, Range block, T* x, Range channels) const {
@@ -155,38 +165,66 @@ class Forward final : public ArrangingKernel<T>, public Finisher {
     const T* weights = this->arrangedWeights(buffers);
     const int64_t allPixels = shape_.window.images * shape_.window.outputPixels();
     const bool inPieces = done.anyThread && allPixels >= 5 * patches_.mostRows() * split_.rows;
-    parallelTasks(split_.parts(), int64_t{split_.parts()} * (inPieces ? kPieces : 1),
-                  [&](int thread, int64_t task) {
-                    const auto part = static_cast<int>(inPieces ? task / kPieces : task);
-                    const Range panels = shareOf(panels_, split_.columns, part / split_.rows);
-                    const Range columns{panels.begin * format_.width,
-                                        std::min(shape_.outputs, panels.end * format_.width)};
-                    Range segments = shareOf(patches_.walk().segments(), split_.rows, part % split_.rows);
-                    if (inPieces) segments = pieceOf(segments, static_cast<int>(task % kPieces));
-                    patches_.forEachBlock(segments, [&](Range block, Range pixels) {
-                      for (int64_t group = 0; group < shape_.groups; ++group) {
-                        patches_.gather(buffers, thread, block, buffers.input<T>(0),
-                                        {group * shape_.inputs, (group + 1) * shape_.inputs});
-                        const int64_t first = group * shape_.outputs + columns.begin;
-                        gemm(Gemm<T>{.rows = pixels.size(),
-                                     .columns = columns.size(),
-                                     .depth = depth_,
-                                     .a = {patches_.matrix(buffers, thread), patches_.stride()},
-                                     .packedB = weights + group * groupSize() + columns.begin * depth_,
-                                     .c = buffers.output<T>() + pixels.begin * shape_.allOutputs() + first,
-                                     .cStride = shape_.allOutputs(),
-                                     .finish = finish.from(pixels.begin, first, shape_.allOutputs())},
-                             workspace_.in(buffers, thread));
-                        if (split_.columns > 1)
-                          done(thread, {pixels.begin, pixels.size(), first, columns.size()});
-                      }
-                      if (split_.columns == 1)
-                        done(thread, {pixels.begin, pixels.size(), 0, shape_.allOutputs()});
-                    });
-                  });
+    parallelTasks(
+        split_.parts(), int64_t{split_.parts()} * (inPieces ? kPieces : 1), [&](int thread, int64_t task) {
+          const auto part = static_cast<int>(inPieces ? task / kPieces : task);
+          const Range panels = shareOf(panels_, split_.columns, part / split_.rows);
+          const Range columns{panels.begin * format_.width,
+                              std::min(shape_.outputs, panels.end * format_.width)};
+          Range segments = shareOf(patches_.walk().segments(), split_.rows, part % split_.rows);
+          if (inPieces) segments = pieceOf(segments, static_cast<int>(task % kPieces));
+          patches_.forEachBlock(segments, [&](Range block, Range pixels) {
+            const uint64_t taps = skipsTaps() ? patches_.tapsInside(buffers, thread, block) : 0;
+            for (int64_t group = 0; group < shape_.groups; ++group) {
+              patches_.gather(buffers, thread, block, buffers.input<T>(0),
+                              {group * shape_.inputs, (group + 1) * shape_.inputs});
+              const int64_t first = group * shape_.outputs + columns.begin;
+              multiply(Gemm<T>{.rows = pixels.size(),
+                               .columns = columns.size(),
+                               .depth = depth_,
+                               .a = {patches_.matrix(buffers, thread), patches_.stride()},
+                               .packedB = weights + group * groupSize() + columns.begin * depth_,
+                               .c = buffers.output<T>() + pixels.begin * shape_.allOutputs() + first,
+                               .cStride = shape_.allOutputs(),
+                               .finish = finish.from(pixels.begin, first, shape_.allOutputs())},
+                       taps, workspace_.in(buffers, thread));
+              if (split_.columns > 1) done(thread, {pixels.begin, pixels.size(), first, columns.size()});
+            }
+            if (split_.columns == 1) done(thread, {pixels.begin, pixels.size(), 0, shape_.allOutputs()});
+          });
+        });
   }
 
  private:
+  /// With a wide dilation, whole taps of a block lie in the padding.
+  bool skipsTaps() const {
+    return shape_.inputs >= 16 && shape_.window.taps() < 64 &&
+           std::ranges::any_of(
+               shape_.window.axes, [](const WindowAxis& axis) { return 4 * axis.before > axis.input; });
+  }
+
+  /// Leaves out the depth of the taps whose bits are clear, unless all are.
+  void multiply(const Gemm<T>& whole, uint64_t taps, T* workspace) const {
+    if (taps == 0 || std::popcount(taps) == shape_.window.taps()) return gemm(whole, workspace);
+    Gemm<T> part = whole;
+    for (int64_t column = 0; column < whole.columns; column += format_.width) {
+      part.columns = std::min(format_.width, whole.columns - column);
+      part.c = whole.c + column;
+      for (uint64_t left = taps; left != 0;) {
+        const int first = std::countr_zero(left);
+        const int count = std::countr_one(left >> first);
+        part.accumulate = left != taps;
+        left = left >> (first + count) << (first + count);
+        part.depth = count * shape_.inputs;
+        part.a = whole.a.from(0, first * shape_.inputs);
+        part.packedB =
+            whole.packedB + column * depth_ + first * shape_.inputs * format_.widthAt(column, whole.columns);
+        part.finish = left == 0 ? whole.finish.from(0, column, whole.cStride) : Finish();
+        gemm(part, workspace);
+      }
+    }
+  }
+
   int64_t groupSize() const { return depth_ * format_.padded(shape_.outputs); }
 
   // One panel, as [tap, input channel, output channel].

@@ -201,3 +201,15 @@ def test_a_fully_masked_row_of_attention_is_zero_with_finite_gradients(rng):
         assert not result.numpy()[:, :, 1].any()
         assert result.numpy()[:, :, 0].all()
         assert all(np.isfinite(slope.numpy()).all() for slope in lz.grad((result**2).sum(), operands))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("dilation", "groups"), [(7, 1), (13, 2), (30, 1)])
+def test_a_widely_dilated_convolution_matches_pytorch(dilation, groups, dtype):
+    random = np.random.default_rng(0)
+    shapes = [(2, 24 * groups, 21, 19), (42 * groups, 24, 3, 3), (42 * groups,)]
+    arrays = [random.standard_normal(shape).astype(dtype) for shape in shapes]
+    options = {"padding": dilation, "dilation": dilation, "groups": groups}
+    expected = torch.nn.functional.conv2d(*map(torch.from_numpy, arrays), **options).relu()
+    found = lz.nn.functional.conv2d(*map(lz.array, arrays), **options).relu()
+    np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=1e-4)
