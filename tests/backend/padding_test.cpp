@@ -71,7 +71,7 @@ struct PaddedModel {
   }
 
   VARP result(Reading reading) {
-    const VARP x = states();
+    VARP x = states();
     const VARP real = unsqueeze(mask, {2});
     const VARP ids = constant(randomIntegers(mask.shape(), 0, 40).read());
     switch (reading) {
@@ -90,7 +90,7 @@ struct PaddedModel {
       case Reading::Shifted:
         return mean(slice(x, 1, 0, -1) * cast(slice(real, 1, 1), DType::Float32), {1});
       default:
-        return {x};
+        return x;
     }
   }
 };
