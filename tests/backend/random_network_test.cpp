@@ -132,5 +132,11 @@ TEST(RandomNetworks, OptimisedStepsAgreeWithPlainOnes) {
   EXPECT_THAT(profiler.table(), testing::HasSubstr("chunked"));
 }
 
+TEST(RandomNetworks, AStepRepeatsBitForBitWhicheverThreadTakesAPiece) {
+  const auto executor = std::make_shared<Executor>(ExecutorOptions{.threads = 3});
+  for (unsigned seed = 0; seed < 20; ++seed)
+    ASSERT_EQ(stepOn(executor, seed), stepOn(executor, seed)) << "seed " << seed;
+}
+
 }  // namespace
 }  // namespace lz

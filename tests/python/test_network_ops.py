@@ -213,3 +213,22 @@ def test_a_widely_dilated_convolution_matches_pytorch(dilation, groups, dtype):
     expected = torch.nn.functional.conv2d(*map(torch.from_numpy, arrays), **options).relu()
     found = lz.nn.functional.conv2d(*map(lz.array, arrays), **options).relu()
     np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "kernel", "groups"), [(20, 50, 5, 1), (70, 200, 4, 1), (36, 90, 5, 2)]
+)
+def test_the_sparse_gradient_behind_a_maximum_pooling_matches_pytorch(inputs, outputs, kernel, groups):
+    random = np.random.default_rng(0)
+    shapes = [(5, inputs, 17, 14), (outputs, inputs // groups, kernel, kernel)]
+    # Whole numbers add up exactly, so both sides pick the same maxima.
+    arrays = [random.integers(-9, 10, shape).astype(np.float32) for shape in shapes]
+
+    def loss(functional, x, weight):
+        return (functional.max_pool2d(functional.conv2d(x, weight, groups=groups), 2) / 64).sin().sum()
+
+    theirs = [torch.tensor(array, requires_grad=True) for array in arrays]
+    ours = [lz.parameter(array) for array in arrays]
+    expected = torch.autograd.grad(loss(torch.nn.functional, *theirs), theirs)
+    for found, right in zip(lz.grad(loss(lz.nn.functional, *ours), ours), expected, strict=True):
+        np.testing.assert_allclose(found.numpy(), right.numpy(), atol=1e-3)
