@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "formats/import/unsupported_ops.hpp"
 #include "formats/onnx/reader/converter_table.hpp"
 
 namespace lz::onnx_reader {
@@ -45,23 +46,9 @@ class Survey {
     return total;
   }
 
-  void requireConverters() const {
-    std::string list;
-    for (const auto& [op, uses] : unsupported_) {
-      list += message(list.empty() ? "" : ", ", op, " (node \"", uses.firstNode, "\"",
-                      uses.count > 1 ? message(" and ", uses.count - 1, " more)") : ")");
-    }
-    if (list.empty()) return;
-    fail<FileError>("it has ops that are not supported: ", list,
-                    ". You can add them with registerConverter (in Python, register_converter)");
-  }
+  void requireConverters() const { unsupported_.requireNone(); }
 
  private:
-  struct Uses {
-    std::string firstNode;
-    int64_t count = 0;
-  };
-
   static void requireDepth(int depth) {
     if (depth <= kMostNesting) return;
     fail<FileError>("subgraphs and functions nest deeper than the limit of ", kMostNesting,
@@ -82,14 +69,14 @@ class Survey {
     if (userConverters_.contains(op) || builtInConverter(op) != nullptr) return nullptr;
     const auto function = model_.functions.find(node.functionKey());
     if (function != model_.functions.end()) return &function->second;
-    if (!hasStandardBody(node, version)) ++unsupported_.try_emplace(op, Uses{node.name}).first->second.count;
+    if (!hasStandardBody(node, version)) unsupported_.note(op, node.name);
     return nullptr;
   }
 
   const StoredModel& model_;
   const UserConverters& userConverters_;
   std::map<const StoredFunction*, Extent> functions_;
-  std::map<std::string, Uses> unsupported_;
+  UnsupportedOps unsupported_;
 };
 // NOLINTEND(misc-no-recursion)
 
