@@ -9,6 +9,7 @@ option(LAZULITE_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULITE_CLI "Build the lazulite command" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULITE_IMAGES "Decode JPEG and PNG files" ON)
 option(LAZULITE_MPI "Build lazulite::mpi, for training on several machines" OFF)
+option(LAZULITE_LIBFUZZER "Build the fuzz program, and trace coverage for it; needs Clang" OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # A program that uses a shared library need not be linked again when the library changes.
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)

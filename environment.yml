@@ -10,7 +10,8 @@ dependencies:
   - ccache
   - clang-tools=22
   - clang-format=22
-  - clang-22  # for the built-in headers, which clang-tidy needs
+  - clangxx=22  # for the sanitizers and libFuzzer
+  - compiler-rt=22
   # Libraries. LLVM's OpenMP runtime is the one that survives fork.
   - _openmp_mutex=*=*llvm
   - onednn=3.13.*=omp*
@@ -36,6 +37,8 @@ dependencies:
   - pybind11=3.0
   - scikit-build-core
   - dlpack
+  - auditwheel
+  - patchelf
   - huggingface_hub
   # Tests and benchmarks
   - gtest

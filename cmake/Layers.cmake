@@ -48,6 +48,10 @@ function(lazulite_layer name)
     lazulite_precompile(lazulite_${name})
   endif()
   target_compile_options(lazulite_${name} PRIVATE -fno-semantic-interposition)
+  # Counting a kernel's branches would only slow the fuzzer down.
+  if(LAZULITE_LIBFUZZER AND NOT name STREQUAL "backend")
+    target_compile_options(lazulite_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
   target_link_libraries(lazulite_${name} PRIVATE ${layer_LINKS} ${layer_HEADERS})
   set_target_properties(lazulite_${name} PROPERTIES LAZULITE_LINKS "${layer_LINKS}")
 
