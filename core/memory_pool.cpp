@@ -10,6 +10,10 @@
 
 #include "core/fork_safe_mutex.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace lz {
 namespace {
 
@@ -21,6 +25,19 @@ constexpr size_t kIdleWhenGrowing = size_t{64} << 20;
 constexpr size_t kMostIdle = size_t{1} << 30;
 // Eight sizes to each doubling waste at most an eighth.
 constexpr int kStepBits = 3;
+
+#ifdef __SANITIZE_ADDRESS__
+// AddressSanitizer guards only the heap, and must be told which part of a pooled block is in use.
+bool isMapped(size_t /*bytes*/) { return false; }
+MemoryBlock inUse(MemoryBlock block, size_t bytes) {
+  ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
+  ASAN_UNPOISON_MEMORY_REGION(block.data, (bytes + kAlignment - 1) / kAlignment * kAlignment);
+  return block;
+}
+#else
+bool isMapped(size_t bytes) { return bytes >= kMappedBytes; }
+MemoryBlock inUse(MemoryBlock block, size_t /*bytes*/) { return block; }
+#endif
 
 size_t roundedSize(size_t bytes) {
   const size_t step = std::max(kAlignment, std::bit_floor(bytes) >> kStepBits);
@@ -53,9 +70,9 @@ Pool& pool() {
 }
 
 MemoryBlock allocateFromSystem(size_t bytes) {
-  void* data = bytes < kMappedBytes
-                   ? std::aligned_alloc(kAlignment, bytes)
-                   : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* data = isMapped(bytes)
+                   ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                   : std::aligned_alloc(kAlignment, bytes);
   if (data == nullptr || data == MAP_FAILED) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   if (bytes >= kHugePageBytes) madvise(data, bytes, MADV_HUGEPAGE);
@@ -65,10 +82,10 @@ MemoryBlock allocateFromSystem(size_t bytes) {
 }
 
 void freeToSystem(MemoryBlock block) {
-  if (block.bytes < kMappedBytes) {
-    std::free(block.data);
-  } else {
+  if (isMapped(block.bytes)) {
     munmap(block.data, block.bytes);
+  } else {
+    std::free(block.data);
   }
 }
 
@@ -92,8 +109,8 @@ void freeIdleArenas() {
 
 }  // namespace
 
-MemoryBlock takeTensorMemory(size_t bytes) {
-  bytes = roundedSize(bytes);
+MemoryBlock takeTensorMemory(size_t neededBytes) {
+  const size_t bytes = roundedSize(neededBytes);
   const Lock lock(LockRank::Memory);
   SizeClass& sizeClass = pool().classes[sizeClassOf(bytes)];
   sizeClass.lastUse = ++pool().clock;
@@ -103,17 +120,17 @@ MemoryBlock takeTensorMemory(size_t bytes) {
     const auto isLarge = [](const MemoryBlock& arena) { return arena.bytes > kIdleWhenGrowing; };
     if (bytes >= kHugePageBytes && !pool().arenaIsInDemand && std::ranges::any_of(pool().arenas, isLarge))
       freeIdleArenas();
-    return allocateFromSystem(bytes);
+    return inUse(allocateFromSystem(bytes), neededBytes);
   }
   const MemoryBlock block = sizeClass.idle.back();
   sizeClass.idle.pop_back();
   pool().idleBytes -= bytes;
-  return block;
+  return inUse(block, neededBytes);
 }
 
 void returnTensorMemory(MemoryBlock block) {
   const Lock lock(LockRank::Memory);
-  pool().classes[sizeClassOf(block.bytes)].idle.push_back(block);
+  pool().classes[sizeClassOf(block.bytes)].idle.push_back(inUse(block, 0));
   pool().idleBytes += block.bytes;
   trimIdleTensorsTo(kMostIdle);
 }
@@ -128,17 +145,17 @@ MemoryBlock takeArena(size_t bytes) {
   if (best == idle.end()) {
     freeIdleArenas();
     pool().arenaIsInDemand = false;
-    return allocateFromSystem(roundedSize(std::max(bytes, kMappedBytes)));
+    return inUse(allocateFromSystem(roundedSize(std::max(bytes, kMappedBytes))), bytes);
   }
   const MemoryBlock block = *best;
   pool().arenaIsInDemand |= bytes > block.bytes / 2;
   idle.erase(best);
-  return block;
+  return inUse(block, bytes);
 }
 
 void returnArena(MemoryBlock block) {
   const Lock lock(LockRank::Memory);
-  pool().arenas.push_back(block);
+  pool().arenas.push_back(inUse(block, 0));
 }
 
 void releaseIdleMemory() {

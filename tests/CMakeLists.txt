@@ -15,6 +15,7 @@ if(op_tests)
   add_subdirectory(ops)
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(threads)
 
 # Python tests run this one.

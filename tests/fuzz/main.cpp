@@ -1,0 +1,37 @@
+// `fuzz --READER [libFuzzer's arguments]` feeds one reader with mutations of its corpus. libFuzzer passes
+// over a flag with two dashes, and hands it on to the processes that it starts.
+
+#include <algorithm>
+#include <cstdint>
+#include <iostream>
+
+#include "lazulite/executor.hpp"
+#include "tests/fuzz/readers.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): the runtimes fix these names.
+extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
+
+/// A tensor past this size is an exception, as on a small device. Any other allocation past it is a finding.
+extern "C" const char* __asan_default_options() {
+  return "allocator_may_return_null=1:max_allocation_size_mb=64:quarantine_size_mb=32";
+}
+// NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)
+
+int main(int argc, char** argv) {
+  using lz::fuzz::Reader;
+  const std::span<const Reader> readers = lz::fuzz::readers();
+  static const auto reader = std::ranges::find_if(readers, [&](const Reader& each) {
+    return std::find(argv, argv + argc, "--" + std::string(each.name)) != argv + argc;
+  });
+  if (reader == readers.end()) {
+    std::cerr << "fuzz: name a reader:";
+    for (const Reader& each : readers) std::cerr << " --" << each.name;
+    std::cerr << '\n';
+    return 2;
+  }
+  lz::Executor::global()->setThreads(1);
+  return LLVMFuzzerRunDriver(&argc, &argv, [](const uint8_t* data, size_t size) {
+    lz::fuzz::accepts(*reader, std::as_bytes(std::span(data, size)));
+    return 0;
+  });
+}
