@@ -14,9 +14,12 @@ lazulite_test(corpus_tests replay_test.cpp)
 target_link_libraries(corpus_tests PRIVATE fuzz_readers)
 
 if(LAZULITE_LIBFUZZER)
-  lazulite_program(fuzz main.cpp)
+  file(GLOB mutators CONFIGURE_DEPENDS "mutators/*.cpp")
+  lazulite_program(fuzz main.cpp ${mutators})
+  # Protobuf's inline code would mark its lists for AddressSanitizer, and its library does not.
+  target_compile_options(fuzz PRIVATE -O0 -fno-sanitize=all)
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-runtime-dir OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_library(LIBFUZZER_LIBRARY NAMES clang_rt.fuzzer_no_main clang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}
     HINTS "${runtimes}" REQUIRED)
-  target_link_libraries(fuzz PRIVATE fuzz_readers "$<LINK_LIBRARY:WHOLE_ARCHIVE,${LIBFUZZER_LIBRARY}>")
+  target_link_libraries(fuzz PRIVATE fuzz_readers ONNX::onnx "$<LINK_LIBRARY:WHOLE_ARCHIVE,${LIBFUZZER_LIBRARY}>")
 endif()

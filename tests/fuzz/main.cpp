@@ -6,10 +6,30 @@
 #include <iostream>
 
 #include "lazulite/executor.hpp"
+#include "tests/fuzz/mutators/mutators.hpp"
 #include "tests/fuzz/readers.hpp"
+
+namespace {
+
+constexpr std::pair<std::string_view, lz::fuzz::Mutator> kMutators[] = {
+    {"onnx", lz::fuzz::mutateOnnx},
+};
+
+/// Null unless the chosen reader has one.
+lz::fuzz::Mutator mutator = nullptr;
+
+}  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): the runtimes fix these names.
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, size_t));
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed) {
+  const std::string changed = mutator != nullptr ? mutator(std::as_bytes(std::span(data, size)), seed) : "";
+  if (changed.empty() || changed.size() > capacity) return LLVMFuzzerMutate(data, size, capacity);
+  std::ranges::copy(changed, data);
+  return changed.size();
+}
 
 /// A tensor past this size is an exception, as on a small device. Any other allocation past it is a finding.
 extern "C" const char* __asan_default_options() {
@@ -28,6 +48,9 @@ int main(int argc, char** argv) {
     for (const Reader& each : readers) std::cerr << " --" << each.name;
     std::cerr << '\n';
     return 2;
+  }
+  for (const auto& [name, own] : kMutators) {
+    if (name == reader->name) mutator = own;
   }
   lz::Executor::global()->setThreads(1);
   return LLVMFuzzerRunDriver(&argc, &argv, [](const uint8_t* data, size_t size) {

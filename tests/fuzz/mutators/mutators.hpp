@@ -1,0 +1,15 @@
+// Mutations that know a format's structure. Only the fuzzer is built with them.
+#pragma once
+
+#include <string>
+
+#include "tests/fuzz/readers.hpp"
+
+namespace lz::fuzz {
+
+/// Gives a changed copy of the input, or nothing to leave it to libFuzzer's changes of bytes.
+using Mutator = std::string (*)(Bytes input, unsigned seed);
+
+std::string mutateOnnx(Bytes input, unsigned seed);
+
+}  // namespace lz::fuzz
