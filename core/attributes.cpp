@@ -36,7 +36,11 @@ Extension::Extension() {
 }
 
 Attributes::Attributes(std::vector<Attribute> list) {
+  // They are looked up one by one. No op has twenty.
+  constexpr size_t kMostAttributes = 64;
   if (list.empty()) return;
+  if (list.size() > kMostAttributes)
+    fail("an op has ", list.size(), " attributes, past the limit of ", kMostAttributes);
   auto shared = std::make_shared<Shared>();
   for (const Attribute& attribute : list) {
     const std::array<uint64_t, 3> words = {ValueHash{}(attribute.name), attribute.value.index(),

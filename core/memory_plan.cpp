@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <new>
 #include <numeric>
 #include <queue>
 #include <set>
@@ -29,6 +30,9 @@ class Gaps {
       offset = byOffset_.rbegin()->first;
       remove(offset);
     }
+    // No machine has this much, and more could wrap around.
+    constexpr size_t kLargestArena = size_t{1} << 60;
+    if (bytes > kLargestArena - offset) throw std::bad_alloc();
     end_ = offset + bytes;
     return offset;
   }

@@ -40,6 +40,7 @@ MemoryBlock inUse(MemoryBlock block, size_t /*bytes*/) { return block; }
 #endif
 
 size_t roundedSize(size_t bytes) {
+  if (bytes > SIZE_MAX / 4) throw std::bad_alloc();
   const size_t step = std::max(kAlignment, std::bit_floor(bytes) >> kStepBits);
   return std::max(kAlignment, (bytes + step - 1) / step * step);
 }

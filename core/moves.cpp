@@ -23,7 +23,8 @@ struct Box {
   Box along(int64_t axis, Progression kept) const {
     Box part = *this;
     part.shape[axis] = kept.count;
-    part.view.offset += kept.first * view.strides[axis];
+    // An empty part may lie so far outside that its offset would overflow.
+    if (kept.count > 0) part.view.offset += kept.first * view.strides[axis];
     part.view.strides[axis] *= kept.step;
     return part;
   }
@@ -149,6 +150,7 @@ void planRoll(const MoveRequest& request, MoveList& moves) {
   const int axis = axisOf(request.attributes, request.inputs[0]);
   const Box whole(request.inputs[0].shape);
   const int64_t size = whole.shape[axis];
+  if (size == 0) return;
   const int64_t shift = (request.attributes.integer("shift") % size + size) % size;
   moves.copy(0, whole.view, whole.along(axis, {shift, 1, size - shift}));
   moves.copy(0, whole.along(axis, {size - shift, 1, shift}).view, whole.along(axis, {0, 1, shift}));

@@ -80,7 +80,11 @@ ResizeFilter resizeFilter(const Attributes& attributes, int64_t inputSize, int64
   const bool excludeOutside = attributes.flag("exclude_outside");
   const double widening = attributes.flag("antialias") ? std::max(1.0, input / axis.exactOutput) : 1;
   const double radius = (mode == Interpolation::Cubic ? 2 : 1) * widening;
-  const auto inside = [&](double source) { return static_cast<int64_t>(std::clamp(source, 0.0, input - 1)); };
+  // Unlike `std::clamp`, this lets no NaN through. Aligned corners can give one, or an infinity.
+  const auto within = [&](double position, double margin) {
+    return std::fmin(std::fmax(position, -margin), input - 1 + margin);
+  };
+  const auto inside = [&](double source) { return static_cast<int64_t>(within(source, 0)); };
 
   ResizeFilter filter;
   std::vector<ResizeFilter::Entry>& entries = filter.entries;
@@ -103,7 +107,7 @@ ResizeFilter resizeFilter(const Attributes& attributes, int64_t inputSize, int64
     if (mode == Interpolation::Nearest) {
       entries.push_back({inside(axis.nearest(static_cast<double>(i), rounding)), 1});
     } else {
-      addNeighbours(axis.positionOf(static_cast<double>(i)));
+      addNeighbours(within(axis.positionOf(static_cast<double>(i)), radius + 1));
     }
     filter.starts.push_back(std::ssize(entries));
   }

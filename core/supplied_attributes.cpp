@@ -8,6 +8,7 @@ namespace lz {
 
 Attributes supplyAttributes(const Attributes& attributes, std::span<const Type* const> operands,
                             const std::function<Tensor(int)>& contentsOf) {
+  if (attributes.operandCount() == 0) return attributes;
   const int64_t first = std::ssize(operands) - attributes.operandCount();
   std::vector<Attribute> list(attributes.all().begin(), attributes.all().end());
   std::vector<std::string> spent;

@@ -1,13 +1,15 @@
 // Checks a sliding window's attributes and counts its positions.
 #include "core/window.hpp"
 
+#include <algorithm>
+
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
 
 namespace lz {
 namespace {
 
-// Keeps every product of two settings far from overflow.
+// Keeps every product of two settings far from overflow, and that of what they add to all the axes.
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
 
 void check(const Ints& values, size_t count, int64_t least, std::string_view role) {
@@ -49,12 +51,20 @@ std::vector<WindowAxis> windowAxes(const Attributes& attributes, const Ints& ker
   const Ints& padding = attributes.ints("padding");
   check(padding, 2 * count, 0, "padding");
   std::vector<WindowAxis> axes(count);
+  int64_t reach = 1;
   for (size_t i = 0; i < count; ++i) {
     axes[i] = {.kernel = kernel[i],
                .stride = stride[i],
                .dilation = dilation[i],
                .before = padding[i],
                .after = padding[count + i]};
+    const int64_t length = std::max(axes[i].extent() + axes[i].before + axes[i].after, stride[i]);
+    if (length > kLargestSetting / reach) {
+      fail<ShapeError>("the kernel ", listText(kernel),
+                       " with its dilation, padding and stride reaches past the limit of ", kLargestSetting,
+                       " elements");
+    }
+    reach *= length;
   }
   return axes;
 }

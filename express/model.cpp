@@ -2,8 +2,10 @@
 #include "express/model.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "core/message.hpp"
 #include "express/apply.hpp"
@@ -35,9 +37,17 @@ std::string someOf(const std::vector<std::string>& names) {
 }  // namespace
 
 std::string claimName(const std::string& wanted, NameSet& taken) {
-  std::string name = wanted;
-  for (size_t suffix = 1; !taken.insert(name).second; ++suffix) name = message(wanted, "_", suffix);
-  return name;
+  if (taken.insert(wanted).second) return wanted;
+  // By bisection, since a file may want one name for every tensor.
+  const auto numbered = [&](size_t suffix) { return message(wanted, "_", suffix); };
+  size_t used = 0;
+  size_t unused = 1;
+  while (taken.contains(numbered(unused))) used = std::exchange(unused, 2 * unused);
+  while (unused - used > 1) {
+    const size_t middle = std::midpoint(used, unused);
+    (taken.contains(numbered(middle)) ? used : unused) = middle;
+  }
+  return *taken.insert(numbered(unused)).first;
 }
 
 ValueIds appendRecorded(Program& program, Instruction instruction) {

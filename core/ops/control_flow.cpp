@@ -1,5 +1,6 @@
 // Branches and loops. Their result types come from running the shape rules of their nested programs.
 #include <algorithm>
+#include <unordered_map>
 
 #include "core/message.hpp"
 #include "core/ops/families.hpp"
@@ -15,6 +16,35 @@ Types typesFrom(const Signature& in, size_t first) {
   for (const Type* type : in.inputs.subspan(first)) types.push_back(*type);
   return types;
 }
+
+/// A loop passes over its body until the sizes of its state settle, so the innermost of many loops could get
+/// exponentially many passes. The outermost of these on a thread counts them.
+class PassCounter {
+ public:
+  PassCounter() {
+    if (outermost() == nullptr) outermost() = this;
+  }
+  ~PassCounter() {
+    if (outermost() == this) outermost() = nullptr;
+  }
+  PassCounter(const PassCounter&) = delete;
+  PassCounter& operator=(const PassCounter&) = delete;
+
+  void count(const Program& body) {
+    constexpr int kMostPasses = 256;
+    if (++outermost()->passes_[&body] <= kMostPasses) return;
+    fail("the sizes of the loops' states do not settle within the limit of ", kMostPasses,
+         " passes over one body");
+  }
+
+ private:
+  static PassCounter*& outermost() {
+    thread_local PassCounter* counter = nullptr;
+    return counter;
+  }
+
+  std::unordered_map<const Program*, int> passes_;
+};
 
 Types resultsOf(const Program& program, const Types& arguments) {
   if (program.inputs.size() != arguments.size()) {
@@ -60,6 +90,9 @@ Type eitherOf(Type a, const Type& b, std::string_view what) {
 /// Operands: the condition, then what the branches capture.
 Types ifTypes(const Signature& in) {
   requirePredicate(in[0]);
+  const size_t count = in.attributes.program("then")->outputs.size();
+  const size_t otherCount = in.attributes.program("else")->outputs.size();
+  if (count != otherCount) fail("the branches give ", count, " and ", otherCount, " results");
   std::vector<Types> branches;
   for (const std::string_view name : {"then", "else"}) {
     try {
@@ -71,8 +104,6 @@ Types ifTypes(const Signature& in) {
   }
   Types& types = branches.front();
   const Types& others = branches.back();
-  if (types.size() != others.size())
-    fail("the branches give ", types.size(), " and ", others.size(), " results");
   for (size_t i = 0; i < types.size(); ++i) types[i] = eitherOf(types[i], others[i], "the branches' results");
   return types;
 }
@@ -88,7 +119,9 @@ Types loopTypes(const Signature& in, Types& arguments, int64_t steps) {
   const Program& body = *in.attributes.program("body");
   const size_t carried = countAttribute(in, "carried", std::min(in.size(), body.outputs.size()));
   Types types;
+  PassCounter passes;
   for (bool changed = true; changed;) {
+    passes.count(body);
     types = resultsOf(body, arguments);
     changed = false;
     for (size_t i = 0; i < carried; ++i) {

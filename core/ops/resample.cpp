@@ -48,6 +48,13 @@ Type resizedType(Type x, const Attributes& attributes) {
   if (size < 0 || std::max(size, before) > kLongestAxis || (before == 0 && size > 0)) {
     fail<ShapeError>("an axis of size ", before, " cannot be resized to ", size);
   }
+  // The scale widens an antialiasing filter, whose cost must follow the sizes.
+  constexpr double kMostMismatch = 64;
+  if (before != kFree && attributes.has("scale") &&
+      static_cast<double>(before) * attributes.real("scale") * kMostMismatch < static_cast<double>(size)) {
+    fail<ShapeError>("a scale of ", attributes.real("scale"), " does not lead from the size ", before, " to ",
+                     size);
+  }
   return x;
 }
 

@@ -50,8 +50,9 @@ Types flattenTypes(const Signature& in) {
 Types squeezeTypes(const Signature& in) {
   const Ints& given = in.attributes.ints("axes");
   const auto rank = in[0].rank() - static_cast<int64_t>(given.size());
-  if (hasUnknown(given) && rank >= 0) return {{in[0].dtype, Shape(rank, kFree)}};
-  const Ints axes = normalizeAxes(given, in[0].rank());
+  if (hasUnknown(given) && rank > 0) return {{in[0].dtype, Shape(rank, kFree)}};
+  const Ints axes =
+      rank == 0 && hasUnknown(given) ? allAxes(in[0].rank()) : normalizeAxes(given, in[0].rank());
   Shape shape;
   for (int axis = 0; axis < in[0].rank(); ++axis) {
     if (std::find(axes.begin(), axes.end(), axis) == axes.end()) {

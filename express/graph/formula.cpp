@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/fork_safe_mutex.hpp"
+#include "core/message.hpp"
 #include "express/apply.hpp"
 #include "express/graph/context.hpp"
 #include "express/graph/slot.hpp"
@@ -56,7 +57,10 @@ VARPS evaluate(const Node& formula, Lookup valueOf) {
                                                         : operand);
   }
   const BuildAs scope(formula.precision, formula.executor);
-  return applyToValues(formula.op, operands, formula.attributes);
+  VARPS values = applyToValues(formula.op, operands, formula.attributes);
+  if (std::ssize(values) != formula.outputCount)
+    fail(infoOf(formula.op).name, ": it gives ", values.size(), " results, not ", formula.outputCount);
+  return values;
 }
 
 /// The formulas under one, with the times of the latest writes under each.

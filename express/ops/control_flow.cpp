@@ -133,8 +133,11 @@ class Loop {
   std::vector<VARPS> stacks_;
 };
 
+/// A bool from a file may hold any byte, which converting it puts right.
+bool isTrue(const Tensor& condition) { return condition.item<uint8_t>() != 0; }
+
 VARPS chooseBranch(const VARPS& operands, const Attributes& attributes) {
-  return replay(*attributes.program(operands[0].item<bool>() ? "then" : "else"),
+  return replay(*attributes.program(isTrue(operands[0].read()) ? "then" : "else"),
                 {operands.begin() + 1, operands.end()});
 }
 
@@ -143,7 +146,7 @@ VARPS unrollWhile(const VARPS& operands, const Attributes& attributes) {
   // Each round's results are computed with the next condition, so that one small plan serves every round.
   for (VARPS round;; round = loop.step()) {
     round.push_back(replay(*attributes.program("condition"), loop.arguments)[0]);
-    if (!read(round).back().item<bool>()) return loop.finish(false);
+    if (!isTrue(read(round).back())) return loop.finish(false);
   }
 }
 

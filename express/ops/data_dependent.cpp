@@ -24,7 +24,8 @@ VARPS decomposeNonZero(const VARPS& inputs, const Attributes& /*attributes*/) {
   const std::span<const uint8_t> flags(static_cast<const uint8_t*>(mask.data()), mask.count());
   const Shape& shape = mask.shape();
   const int64_t rank = std::ssize(shape);
-  const int64_t count = std::accumulate(flags.begin(), flags.end(), int64_t{0});
+  // A bool from a file may hold any byte.
+  const int64_t count = std::ssize(flags) - std::ranges::count(flags, 0);
   Tensor coordinates(DType::Int64, {count, rank});
   if (rank == 0) return {literal(coordinates)};
 
@@ -37,7 +38,7 @@ VARPS decomposeNonZero(const VARPS& inputs, const Attributes& /*attributes*/) {
     int64_t* const lineStart = row;
     for (int64_t column = 0; column < columns && row != end; ++column) {
       row[rank - 1] = column;
-      row += line[column] * rank;
+      row += static_cast<int64_t>(line[column] != 0) * rank;
     }
     for (int64_t axis = 0; axis < rank - 1; ++axis) {
       const int64_t position = outer[axis];

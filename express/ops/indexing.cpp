@@ -127,7 +127,7 @@ VARP embedding(const VARP& indices, const VARP& weight, std::optional<int64_t> p
   const Shape& table = declaredType(weight).shape;
   if (table.size() != 2) fail<ShapeError>("embedding: the weight must be a matrix, not of shape ", table);
   if (!paddingIndex) return apply(Op::Take, {weight, asIndices(indices)}, kRows);
-  const int64_t frozen = *paddingIndex < 0 ? *paddingIndex + table[0] : *paddingIndex;
+  const int64_t frozen = *paddingIndex < 0 && table[0] != kFree ? *paddingIndex + table[0] : *paddingIndex;
   if (frozen < 0 || (table[0] != kFree && frozen >= table[0])) {
     fail<IndexError>("embedding: the padding index ", *paddingIndex, " is no row of a weight of shape ",
                      table);

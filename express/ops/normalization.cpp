@@ -36,7 +36,7 @@ VARP affine(VARP x, const VARP& weight, const VARP& bias) {
 }
 
 /// A weight or bias that is given must have the shape of the axes from `first` up to `last`.
-void checkAffine(std::string_view op, const VARP& x, int first, int last, const VARP& weight,
+void checkAffine(std::string_view op, const VARP& x, int64_t first, int last, const VARP& weight,
                  const VARP& bias) {
   const Shape& shape = declaredType(x).shape;
   if (first < 0 || first >= last || last > x.rank())
@@ -195,12 +195,12 @@ VARP batchNorm(const VARP& x, const VARP& runningMean, const VARP& runningVarian
 }
 
 VARP layerNorm(const VARP& x, int axisCount, const VARP& weight, const VARP& bias, double epsilon) {
-  checkAffine("layerNorm", x, x.rank() - axisCount, x.rank(), weight, bias);
+  checkAffine("layerNorm", x, int64_t{x.rank()} - axisCount, x.rank(), weight, bias);
   return affine(standardize(x, axesFrom(x.rank() - axisCount, x.rank()), epsilon), weight, bias);
 }
 
 VARP rmsNorm(const VARP& x, int axisCount, const VARP& weight, double epsilon) {
-  checkAffine("rmsNorm", x, x.rank() - axisCount, x.rank(), weight, {});
+  checkAffine("rmsNorm", x, int64_t{x.rank()} - axisCount, x.rank(), weight, {});
   return affine(standardize(x, axesFrom(x.rank() - axisCount, x.rank()), epsilon, false), weight, {});
 }
 

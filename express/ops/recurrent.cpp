@@ -46,17 +46,20 @@ VARPS unrolled(const VARPS& inputs, const Recurrence& recurrence) {
     return {zeros({0, shape[1], state.hidden.size(1)}, state.hidden.dtype()), state.hidden, state.cell};
   const VARP lengths =
       unsqueeze(apply(Op::CheckIndex, {inputs[Recurrence::kLengths]}, {{"size", steps + 1}}), {1});
-  const VARPS gates = unbind(inputs[Recurrence::kGates]);
-  VARPS outputs(steps);
-  for (int64_t step = 0; step < steps; ++step) {
-    const int64_t time = recurrence.timeOf(step, steps);
+  // Without elements, one step stands for any number.
+  const int64_t taken = elementCount(shape) == 0 ? 1 : steps;
+  const VARP& allGates = inputs[Recurrence::kGates];
+  const VARPS gates = unbind(taken == steps ? allGates : slice(allGates, 0, 0, taken));
+  VARPS outputs(taken);
+  for (int64_t step = 0; step < taken; ++step) {
+    const int64_t time = recurrence.timeOf(step, taken);
     const VARP active = lengths > time;
     const VARP fromHidden = linear(state.hidden, inputs[Recurrence::kWeight], inputs[Recurrence::kBias]);
     const State next = advance(recurrence.cell, where(active, gates[time], 0), fromHidden, state);
     outputs[time] = where(active, next.hidden, 0);
     state = {where(active, next.hidden, state.hidden), where(active, next.cell, state.cell)};
   }
-  return {stack(outputs), state.hidden, state.cell};
+  return {taken == steps ? stack(outputs) : expand(stack(outputs), {steps, 1, 1}), state.hidden, state.cell};
 }
 
 VARPS decomposeRecurrent(const VARPS& inputs, const Attributes& attributes) {

@@ -65,7 +65,8 @@ VARP clip(const VARP& x, const std::optional<Operand>& low, const std::optional<
 }
 
 VARP hardtanh(const VARP& x, double low, double high) {
-  if (!isFloating(x.dtype())) return clip(x, static_cast<int64_t>(low), static_cast<int64_t>(high));
+  const auto whole = [](double bound) { return Tensor::scalar(bound, DType::Int64).item<int64_t>(); };
+  if (!isFloating(x.dtype())) return clip(x, whole(low), whole(high));
   return apply(Op::Clamp, {x}, bounds(low, high, false));
 }
 
