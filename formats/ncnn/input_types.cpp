@@ -80,6 +80,13 @@ std::optional<Need> passedNeed(const StoredLayer& layer, const Need& later) {
   return Need{freeType(dims, later.type.dtype), later.isGuess};
 }
 
+/// Keeps the first need, unless the other says more.
+void merge(std::optional<Need>& known, const std::optional<Need>& need) {
+  if (!need) return;
+  const bool saysMore = known && known->type.shape[0] == kFree && need->type.shape[0] != kFree;
+  if (!known || (!need->isGuess && (known->isGuess || saysMore))) known = need;
+}
+
 /// ncnn takes any size whatever an Input layer says, so only its rank and an image's channels count.
 std::optional<Type> declaredTypeOf(const StoredLayer& input) {
   int dims = 0;
@@ -93,25 +100,20 @@ std::optional<Type> declaredTypeOf(const StoredLayer& input) {
 }  // namespace
 
 std::map<std::string, Type> inputTypes(const std::vector<StoredLayer>& layers) {
-  std::unordered_map<std::string_view, Need> needs;
-  const auto add = [&](const std::string& blob, const std::optional<Need>& need) {
-    if (!need) return;
-    const auto [known, isNew] = needs.try_emplace(blob, *need);
-    const bool saysMore = known->second.type.shape[0] == kFree && need->type.shape[0] != kFree;
-    if (!isNew && !need->isGuess && (known->second.isGuess || saysMore)) known->second = *need;
-  };
+  std::unordered_map<std::string_view, std::optional<Need>> needs;
   std::map<std::string, Type> types;
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
+    std::optional<Need> passed;
+    for (const std::string& output : layer->outputs) {
+      if (const std::optional<Need>& later = needs[output]) merge(passed, passedNeed(*layer, *later));
+    }
     for (size_t i = 0; i < layer->inputs.size(); ++i) {
       const std::optional<Need> own = ownNeed(*layer, i);
-      add(layer->inputs[i], own);
-      for (const std::string& output : layer->outputs) {
-        if (!own && needs.contains(output)) add(layer->inputs[i], passedNeed(*layer, needs.at(output)));
-      }
+      merge(needs[layer->inputs[i]], own ? own : passed);
     }
     if (layer->type != "Input") continue;
     for (const std::string& blob : layer->outputs) {
-      const Type needed = needs.contains(blob) ? needs.at(blob).type : freeType(3);
+      const Type needed = needs[blob].value_or(Need{freeType(3)}).type;
       const std::optional<Type> declared = declaredTypeOf(*layer);
       const bool addsNothing = !declared || (needed.rank() == declared->rank() && needed.shape[0] != kFree);
       types[blob] = addsNothing ? needed : Type{needed.dtype, declared->shape};

@@ -51,6 +51,7 @@ VARPS entriesOf(std::string_view& text, const VARPS& blobs, int depth) {
     fail<FileError>("it nests deeper than the limit of ", kMostExpressionDepth);
   VARPS entries;
   do {
+    if (entries.size() == kMaxRank) fail<FileError>("it lists more sizes than the limit of ", kMaxRank);
     const std::string_view word = text.substr(0, text.find_first_of("(),"));
     text.remove_prefix(word.size());
     const bool isCall = consume(text, '(');
@@ -70,7 +71,9 @@ VARPS evaluateSizes(std::string_view expression, const VARPS& blobs) {
     for (VARP& size : sizes) size = cast(size, DType::Int64);
     return sizes;
   } catch (const Error&) {
-    rethrowWithContext(message("the expression \"", expression, "\": "));
+    constexpr size_t kMostShown = 200;
+    rethrowWithContext(message("the expression \"", expression.substr(0, kMostShown),
+                               expression.size() > kMostShown ? "..." : "", "\": "));
   }
 }
 
