@@ -10,33 +10,12 @@
 namespace lz::mnn_reader {
 namespace {
 
-/// What the graphs hold once they are listed. Entries can share their bytes, so a small file can claim much.
-class Budget {
- public:
-  explicit Budget(size_t fileSize) : left_(kBytesPerFileByte * fileSize) {}
-
-  Graph graphOf(const Table& table, int namesField, int opsField) {
-    Graph graph{table.texts(namesField)};
-    for (int64_t id = 0; id < std::ssize(graph.tensorNames); ++id) {
-      spend(graph.nameOf(id).size() + 1);
-      graph.idsByName[graph.nameOf(id)] = id;
-    }
-    for (const Table& entry : table.tables(opsField)) {
-      const StoredOp& op = graph.ops.emplace_back(entry);
-      spend(op.name.size() + op.type.size() + 4 * (op.inputs.size() + op.outputs.size()));
-    }
-    return graph;
-  }
-
-  void spend(size_t bytes) {
-    if (bytes > left_) fail<FileError>("its graphs are larger than the file, so it is damaged");
-    left_ -= bytes;
-  }
-
- private:
-  static constexpr size_t kBytesPerFileByte = 4;
-  size_t left_;
-};
+Graph graphOf(const Table& table, int namesField, int opsField) {
+  Graph graph{table.texts(namesField)};
+  for (int64_t id = 0; id < std::ssize(graph.tensorNames); ++id) graph.idsByName[graph.nameOf(id)] = id;
+  for (const Table& entry : table.tables(opsField)) graph.ops.emplace_back(entry);
+  return graph;
+}
 
 /// The tensors that no op reads.
 Ints unreadTensors(const Graph& graph) {
@@ -83,20 +62,28 @@ const std::string& Graph::nameOf(int64_t id) const {
   return tensorNames[id];
 }
 
-Reading::Reading(const FileContents& file) : external(file.path) {
+Reading::Reading(const FileContents& contents) : file(contents), external(contents.path) {
   enum : uint8_t { Ops = 3, OutputNames = 4, Origin = 6, TensorNames = 7, Subgraphs = 10 };
+  enum : uint8_t { OwnName, OwnInputs, OwnOutputs, OwnTensorNames, OwnOps };
   enum : uint8_t { TensorFlow = 1, TensorFlowLite = 2 };
   const Table net = Table::rootOf(file);
-  Budget budget(file.bytes.size());
-  main = budget.graphOf(net, TensorNames, Ops);
+  const std::vector<Table> nested = net.tables(Subgraphs);
+  int64_t ops = net.count(Ops);
+  int64_t tensors = net.count(TensorNames);
+  for (const Table& table : nested) {
+    ops += table.count(OwnOps);
+    tensors += table.count(OwnTensorNames);
+  }
+  if (std::max(ops, tensors) > kMostOps)
+    fail<FileError>("it passes the limit of ", kMostOps, " ops or tensors");
+  main = graphOf(net, TensorNames, Ops);
   for (const std::string& name : net.texts(OutputNames)) main.outputs.push_back(main.tensorNamed(name));
   if (main.outputs.empty()) main.outputs = unreadTensors(main);
-  for (const Table& table : net.tables(Subgraphs)) {
-    Graph& graph = subgraphs[table.text(0)] = budget.graphOf(table, 3, 4);
-    graph.inputs = table.ints(1);
-    graph.outputs = table.ints(2);
+  for (const Table& table : nested) {
+    Graph& graph = subgraphs[table.text(OwnName)] = graphOf(table, OwnTensorNames, OwnOps);
+    graph.inputs = table.ints(OwnInputs);
+    graph.outputs = table.ints(OwnOutputs);
     for (const int64_t id : graph.outputs) graph.idsByName[graph.nameOf(id)] = id;
-    budget.spend(table.text(0).size() + 4 * (graph.inputs.size() + graph.outputs.size()));
   }
   if (net.code(Origin) == TensorFlow || net.code(Origin) == TensorFlowLite)
     nativeLayout = Layout::ChannelsLast;

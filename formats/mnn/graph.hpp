@@ -31,6 +31,7 @@ enum class SettingsKind : uint8_t { Axis = 4, Binary = 6, RegionLoop = 92 };
 struct StoredOp {
   explicit StoredOp(const Table& op);
 
+  bool isInput() const { return type == "Input" && !isUntranslated; }
   bool settingsAre(SettingsKind kind) const { return settingsKind == kind; }
 
   /// For an op that MNN's converter passed on untranslated, its name in the source framework.
@@ -57,18 +58,26 @@ struct Graph {
   Ints outputs;
   /// Names can repeat, and then an output is meant, or else the last.
   std::unordered_map<std::string, int64_t> idsByName;
+  /// How many ops one conversion of it converts, and how deep its sub-graphs lie. `survey` sets both.
+  int64_t expandedOps = 0;
+  int height = 0;
 };
 
 /// The values of a graph's inputs, by tensor id.
 using Bindings = std::map<int64_t, Value>;
 
+using ValuesById = std::unordered_map<int64_t, Value>;
+
+inline constexpr int64_t kMostOps = 1'000'000;
+
 struct Reading {
-  explicit Reading(const FileContents& file);
+  explicit Reading(const FileContents& contents);
 
   const Graph& subgraph(const std::string& name) const;
   /// Builds the formulas of `graph`, and returns them by tensor id.
-  std::unordered_map<int64_t, Value> run(const Graph& graph, const Bindings& inputs);
+  ValuesById run(const Graph& graph, const Bindings& inputs);
 
+  Source file;
   Graph main;
   std::map<std::string, Graph> subgraphs;
   /// That of the tensors which are made from sizes or numbers alone.
@@ -78,9 +87,12 @@ struct Reading {
   ModelImport import;
   /// By op and role, so that a body which is converted again keeps its weights.
   std::map<std::pair<const StoredOp*, std::string>, VARP> weights;
-  /// A loop's body is converted many times, which multiplies as loops nest.
+  /// By op and field, so that such a body unpacks them once.
+  std::map<std::pair<const StoredOp*, int>, Tensor> unpacked;
+  /// How many more ops the rounds of unrolled loops may add.
+  int64_t unrollingLeft = 0;
+  /// A loop's body is converted again whenever a size of its state turns out to change.
   int64_t conversionsLeft = 0;
-  int depth = 0;
 };
 
 }  // namespace lz::mnn_reader

@@ -4,24 +4,18 @@
 #include "core/shape_math.hpp"
 #include "express/apply.hpp"
 #include "express/graph/context.hpp"
-#include "formats/import/unsupported_ops.hpp"
 #include "formats/mnn/node.hpp"
+#include "formats/mnn/survey.hpp"
 
 namespace lz {
 namespace mnn_reader {
 namespace {
-
-constexpr int kMostGraphDepth = 32;
-/// Enough for every op to lie in a loop that is unrolled.
-constexpr int64_t kConversionsPerOp = 512;
 
 const ConversionTable<Node>& builtInOps() {
   static const ConversionTable<Node> table = {arithmeticOps(), layerOps(),    windowOps(),
                                               shapeOps(),      indexingOps(), controlFlowOps()};
   return table;
 }
-
-bool isInput(const StoredOp& op) { return op.type == "Input" && !op.isUntranslated; }
 
 /// An attribute of an untranslated op does not say which of its fields it uses.
 ForeignAttribute attributeOf(const Table& attribute, WeightFile& external) {
@@ -60,8 +54,6 @@ VARP withoutDetour(const VARP& x) {
   return earliest;
 }
 
-using ValuesById = std::unordered_map<int64_t, Value>;
-
 const Value& valueAt(const ValuesById& values, int64_t id) {
   const auto found = values.find(id);
   if (found == values.end()) fail<FileError>("no earlier op gives tensor ", id);
@@ -69,8 +61,9 @@ const Value& valueAt(const ValuesById& values, int64_t id) {
 }
 
 void addOp(Reading& reading, const Graph& graph, const StoredOp& op, ValuesById& values) {
-  if (--reading.conversionsLeft < 0)
-    fail<FileError>("its loops pass the limit of ", kConversionsPerOp, " conversions for each op");
+  if (--reading.conversionsLeft < 0) fail<FileError>("its loops change the sizes of their states too often");
+  reading.file.spend(op.inputs.size() + op.outputs.size());
+  const bool isMain = &graph == &reading.main;
   Values inputs;
   for (const int64_t id : op.inputs) inputs.push_back(valueAt(values, id));
   Node node(op, std::move(inputs), reading);
@@ -82,28 +75,10 @@ void addOp(Reading& reading, const Graph& graph, const StoredOp& op, ValuesById&
     VARP& result = results[i];
     result = folded(withoutDetour(asComputed(result)));
     const std::string& name = graph.nameOf(op.outputs[i]);
-    if (&graph == &reading.main && result.kind() == Kind::Formula && result.name().empty())
-      result.setName(name);
+    if (isMain && result.kind() == Kind::Formula && result.name().empty()) result.setName(name);
     values[op.outputs[i]] = {result, node.layouts[std::min(i, node.layouts.size() - 1)]};
   }
-  reading.import.addNode(op.name, node.inputs(), results);
-}
-
-/// Returns the number of ops.
-int64_t survey(const Reading& reading) {
-  UnsupportedOps unsupported;
-  int64_t count = 0;
-  const auto visit = [&](const Graph& graph) {
-    for (const StoredOp& op : graph.ops) {
-      const bool isBuiltIn = isInput(op) || (!op.isUntranslated && builtInOps().find(op.type) != nullptr);
-      if (!isBuiltIn && !reading.custom.contains(op.type)) unsupported.note(op.type, op.name);
-    }
-    count += std::ssize(graph.ops);
-  };
-  visit(reading.main);
-  for (const auto& [name, graph] : reading.subgraphs) visit(graph);
-  unsupported.requireNone();
-  return count;
+  if (isMain) reading.import.addNode(op.name, node.inputs(), results);
 }
 
 VARP inputSlotOf(const StoredOp& op, const std::string& name) {
@@ -116,11 +91,13 @@ Model readNet(const FileContents& file) {
   const BuildAs settings(Precision::Float32, nullptr);
   const RecordingScope recording;
   Reading reading(file);
-  reading.conversionsLeft = kConversionsPerOp * survey(reading);
+  survey(reading, [&](const StoredOp& op) {
+    return reading.custom.contains(op.type) || (!op.isUntranslated && builtInOps().find(op.type) != nullptr);
+  });
   NamedVariables inputs;
   Bindings bindings;
   for (const StoredOp& op : reading.main.ops) {
-    if (!isInput(op) || op.outputs.empty()) continue;
+    if (!op.isInput() || op.outputs.empty()) continue;
     const std::string& name = reading.main.nameOf(op.outputs[0]);
     inputs.push_back({name, inputSlotOf(op, name)});
     bindings[op.outputs[0]] = {asComputed(inputs.back().value), layoutOfCode(op.settings.code(2, 2))};
@@ -139,7 +116,7 @@ Model readNet(const FileContents& file) {
 /// There is no magic number, but the root table comes first, with fields for the ops and the tensors' names.
 bool isNet(std::span<const std::byte> bytes) {
   constexpr size_t kMostHeadBytes = 256;
-  const FileContents head{bytes.first(std::min(bytes.size(), kMostHeadBytes))};
+  Source head({bytes.first(std::min(bytes.size(), kMostHeadBytes))});
   try {
     const Table net = Table::rootOf(head);
     return net.has(3) && net.has(7);
@@ -150,18 +127,16 @@ bool isNet(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-std::unordered_map<int64_t, Value> Reading::run(const Graph& graph, const Bindings& inputs) {
-  if (++depth > kMostGraphDepth)
-    fail<FileError>("sub-graphs nest deeper than the limit of ", kMostGraphDepth, ", or one calls itself");
+ValuesById Reading::run(const Graph& graph, const Bindings& inputs) {
+  file.spend(graph.inputs.size() + graph.outputs.size());
   ValuesById values(inputs.begin(), inputs.end());
   for (const StoredOp& op : graph.ops) {
     try {
-      if (!isInput(op)) addOp(*this, graph, op, values);
+      if (!op.isInput()) addOp(*this, graph, op, values);
     } catch (const Error&) {
       rethrowWithContext(message("op \"", op.name, "\" (", op.type, "): "));
     }
   }
-  --depth;
   for (const int64_t id : graph.outputs) valueAt(values, id);
   return values;
 }

@@ -48,6 +48,23 @@ VARP Node::weight(std::string_view role, const Tensor& contents, const Shape& sh
   return slot = reading_.import.stored(message(layer, ".", role), contents.reshaped(shape), kind);
 }
 
+WeightAndBias Node::weights(const WeightFields& fields) const {
+  Tensor& weight = reading_.unpacked[{&stored_, fields.weight}];
+  Tensor& bias = reading_.unpacked[{&stored_, fields.weight + 1}];
+  if (!weight) {
+    const WeightAndBias found = layerWeights(settings(), fields, reading_.external);
+    weight = found.weight;
+    bias = found.bias;
+  }
+  return {weight, bias};
+}
+
+Tensor Node::floats(int field) const {
+  Tensor& contents = reading_.unpacked[{&stored_, field}];
+  if (!contents) contents = settings().array(field, DType::Float32);
+  return contents;
+}
+
 VARP truthOf(const VARP& x) {
   const bool wasBool =
       x.kind() == Kind::Formula && nodeOf(x).op == Op::Cast && x.expr().input(0).dtype() == DType::Bool;

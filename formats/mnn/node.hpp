@@ -36,9 +36,9 @@ class Node {
 
   /// The parameter or buffer "layer.role".
   VARP weight(std::string_view role, const Tensor& contents, const Shape& shape, Kind kind = Kind::Parameter);
-  WeightAndBias weights(const WeightFields& fields) const {
-    return layerWeights(settings(), fields, reading_.external);
-  }
+  WeightAndBias weights(const WeightFields& fields) const;
+  /// A list of weights in the settings.
+  Tensor floats(int field) const;
 
   /// Those of the outputs; the last serves all further ones. At first, that of the input with the most axes.
   std::vector<Layout> layouts;

@@ -108,8 +108,8 @@ std::vector<Region> WeightFile::parts(const Table& table, int field) {
   if (model_.empty()) fail<FileError>("its weights are in a .weight file, so it must be loaded by its path");
   const std::filesystem::path path = model_.string() + ".weight";
   try {
-    if (!file_) file_ = FileContents::map(path);
-    Region rest{&*file_, 0, file_->bytes.size()};
+    if (!file_) file_.emplace(FileContents::map(path));
+    Region rest{&*file_, 0, file_->contents().bytes.size()};
     rest.take(numbers[0]);
     std::vector<Region> regions;
     for (size_t i = 1; i < numbers.size(); ++i) regions.push_back(rest.take(numbers[i]));

@@ -20,7 +20,7 @@ class WeightFile {
 
  private:
   std::filesystem::path model_;
-  std::optional<FileContents> file_;
+  std::optional<Source> file_;
 };
 
 Tensor blobContents(const Table& blob, WeightFile& external);

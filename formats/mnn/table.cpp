@@ -8,31 +8,30 @@
 namespace lz::mnn_reader {
 namespace {
 
-/// Many entries can point to one long string, so a list's text is limited as a whole.
-constexpr size_t kMostTextBytes = size_t{1} << 27;
 constexpr size_t kMostNameBytes = 4096;
+constexpr size_t kOffsetBytes = sizeof(flatbuffers::uoffset_t);
 
-const uint8_t* startOf(const FileContents& file) {
-  return reinterpret_cast<const uint8_t*>(file.bytes.data());
+const uint8_t* startOf(const Source& file) {
+  return reinterpret_cast<const uint8_t*>(file.contents().bytes.data());
 }
 
-flatbuffers::Verifier verifierOf(const FileContents& file) {
-  if (file.bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
-    fail<FileError>("it passes the format's limit of 2 GiB");
-  return {startOf(file), file.bytes.size()};
+flatbuffers::Verifier verifierOf(const Source& file) {
+  const size_t size = file.contents().bytes.size();
+  if (size >= FLATBUFFERS_MAX_BUFFER_SIZE) fail<FileError>("it passes the format's limit of 2 GiB");
+  return {startOf(file), size};
 }
 
 void requireInside(bool isInside) {
   if (!isInside) fail<FileError>("a part of it lies past the end of the file, which is truncated or damaged");
 }
 
-size_t targetOf(const FileContents& file, size_t position) {
+size_t targetOf(const Source& file, size_t position) {
   const size_t offset = verifierOf(file).VerifyOffset(position);
   requireInside(offset != 0);
   return position + offset;
 }
 
-Region vectorAt(const FileContents& file, size_t position, size_t elementSize) {
+Region vectorAt(Source& file, size_t position, size_t elementSize) {
   size_t end = 0;
   requireInside(verifierOf(file).VerifyVectorOrString(startOf(file) + position, elementSize, &end));
   const size_t first = position + sizeof(flatbuffers::uoffset_t);
@@ -42,15 +41,28 @@ Region vectorAt(const FileContents& file, size_t position, size_t elementSize) {
 std::string textOf(const Region& region) {
   if (region.size > kMostNameBytes) fail<FileError>("a name passes the limit of ", kMostNameBytes, " bytes");
   if (region.size == 0) return {};
+  region.file->spend(region.size);
   return {reinterpret_cast<const char*>(startOf(*region.file)) + region.offset, region.size};
 }
 
 }  // namespace
 
+void Source::spend(size_t bytes) {
+  constexpr size_t kTimesItsSize = 4;
+  // The settings in a loop's body are read again in each round.
+  constexpr size_t kFurtherMebibytes = 8;
+  spent_ += bytes;
+  if (spent_ <= kTimesItsSize * contents_.bytes.size() + (kFurtherMebibytes << 20)) return;
+  fail<FileError>("its entries share their bytes, and unpack past the limit of ", kTimesItsSize,
+                  " times its size and ", kFurtherMebibytes, " MiB more");
+}
+
 Tensor Region::as(DType dtype) const {
   if (size % byteSize(dtype) != 0) fail<FileError>(size, " bytes are no whole number of ", dtype);
   if (size == 0) return Tensor(Type{dtype, Shape(1, 0)});
-  return copyOfTensorAt(*file, offset, {dtype, Shape(1, static_cast<int64_t>(size / byteSize(dtype)))});
+  file->spend(size);
+  return copyOfTensorAt(file->contents(), offset,
+                        {dtype, Shape(1, static_cast<int64_t>(size / byteSize(dtype)))});
 }
 
 Region Region::take(uint64_t count) {
@@ -61,11 +73,11 @@ Region Region::take(uint64_t count) {
   return first;
 }
 
-Table::Table(const FileContents& file, size_t position) : file_(&file), position_(position) {
+Table::Table(Source& file, size_t position) : file_(&file), position_(position) {
   requireInside(verifierOf(file).VerifyTableStart(startOf(file) + position));
 }
 
-Table Table::rootOf(const FileContents& file) { return {file, targetOf(file, 0)}; }
+Table Table::rootOf(Source& file) { return {file, targetOf(file, 0)}; }
 
 size_t Table::find(int field) const {
   if (file_ == nullptr) return 0;
@@ -98,25 +110,25 @@ Table Table::table(int field) const {
   return has(field) ? Table(*file_, targetOf(*file_, find(field))) : Table();
 }
 
+int64_t Table::count(int field) const {
+  return static_cast<int64_t>(bytes(field, kOffsetBytes).size / kOffsetBytes);
+}
+
 std::vector<size_t> Table::targets(int field) const {
-  constexpr size_t kMostEntries = 1'000'000;
-  constexpr size_t kStep = sizeof(flatbuffers::uoffset_t);
-  const Region offsets = bytes(field, kStep);
-  if (offsets.size / kStep > kMostEntries)
-    fail<FileError>("a list passes the limit of ", kMostEntries, " entries");
+  constexpr int64_t kMostEntries = 1'000'000;
+  if (count(field) > kMostEntries) fail<FileError>("a list passes the limit of ", kMostEntries, " entries");
+  const Region offsets = bytes(field, kOffsetBytes);
+  if (offsets.size == 0) return {};
+  file_->spend(offsets.size);
   std::vector<size_t> positions;
-  for (size_t at = 0; at < offsets.size; at += kStep)
+  for (size_t at = 0; at < offsets.size; at += kOffsetBytes)
     positions.push_back(targetOf(*file_, offsets.offset + at));
   return positions;
 }
 
 std::vector<std::string> Table::texts(int field) const {
   std::vector<std::string> all;
-  size_t total = 0;
-  for (const size_t position : targets(field)) {
-    total += all.emplace_back(textOf(vectorAt(*file_, position, 1))).size();
-    if (total > kMostTextBytes) fail<FileError>("its names pass the limit of ", kMostTextBytes, " bytes");
-  }
+  for (const size_t position : targets(field)) all.push_back(textOf(vectorAt(*file_, position, 1)));
   return all;
 }
 

@@ -8,9 +8,24 @@
 
 namespace lz::mnn_reader {
 
+/// A file, and how much more may be taken from it. Entries can share their bytes, so a small file can claim
+/// much.
+class Source {
+ public:
+  explicit Source(FileContents contents) : contents_(std::move(contents)) {}
+
+  const FileContents& contents() const { return contents_; }
+  /// Throws once the total is far above the file's size.
+  void spend(size_t bytes);
+
+ private:
+  FileContents contents_;
+  size_t spent_ = 0;
+};
+
 /// Bytes that are known to lie within a file.
 struct Region {
-  const FileContents* file = nullptr;
+  Source* file = nullptr;
   size_t offset = 0;
   size_t size = 0;
 
@@ -24,11 +39,9 @@ struct Region {
 class Table {
  public:
   Table() = default;
-  static Table rootOf(const FileContents& file);
+  static Table rootOf(Source& file);
 
   explicit operator bool() const { return file_ != nullptr; }
-  /// Tells the tables of one file apart.
-  size_t position() const { return position_; }
   bool has(int field) const;
 
   int64_t integer(int field, int32_t fallback = 0) const;
@@ -45,9 +58,11 @@ class Table {
   std::vector<std::string> texts(int field) const;
   Table table(int field) const;
   std::vector<Table> tables(int field) const;
+  /// The length of a list of tables or texts.
+  int64_t count(int field) const;
 
  private:
-  Table(const FileContents& file, size_t position);
+  Table(Source& file, size_t position);
 
   template <typename T>
   T scalar(int field, T fallback) const;
@@ -56,7 +71,7 @@ class Table {
   /// Where each offset of a list points.
   std::vector<size_t> targets(int field) const;
 
-  const FileContents* file_ = nullptr;
+  Source* file_ = nullptr;
   size_t position_ = 0;
 };
 

@@ -84,7 +84,7 @@ VARP clipped(Node& n) {
 }
 
 VARP slopesApplied(Node& n) {
-  const Tensor slopes = n.settings().array(1, DType::Float32);
+  const Tensor slopes = n.floats(1);
   return prelu(n.input(), n.weight("weight", slopes, slopes.shape()));
 }
 

@@ -16,7 +16,8 @@ VARP holds(const VARP& condition) { return folded(truthOf(asScalar(condition)));
 
 /// Empty if it depends on an input or a weight.
 std::optional<bool> settled(const VARP& truth) {
-  return truth.kind() == Kind::Formula ? std::nullopt : std::optional(truth.item<bool>());
+  const bool isOpen = truth.kind() == Kind::Formula || truth.kind() == Kind::Input;
+  return isOpen ? std::nullopt : std::optional(truth.item<bool>());
 }
 
 /// Lists of names, such as those by which the sub-graphs know each input.
@@ -48,8 +49,7 @@ std::map<std::string, Value> inputsByName(const Node& n) {
   return values;
 }
 
-const Value& outputNamed(const Graph& graph, const std::unordered_map<int64_t, Value>& values,
-                         const std::string& name) {
+const Value& outputNamed(const Graph& graph, const ValuesById& values, const std::string& name) {
   const auto found = values.find(graph.tensorNamed(name));
   if (found == values.end()) fail<FileError>("its sub-graph does not give \"", name, "\"");
   return found->second;
@@ -97,6 +97,9 @@ class CountedLoop {
   std::optional<VARPS> unrolled() {
     const std::optional<Ints> count = knownIntegers(asScalar(n_.input(0)));
     if (!count || count->front() < 1 || count->front() > kMostUnrolledRounds) return {};
+    const int64_t addedOps = count->front() * std::max<int64_t>(body_.expandedOps, 1);
+    if (addedOps > n_.reading().unrollingLeft) return {};
+    n_.reading().unrollingLeft -= addedOps;
     VARPS state = n_.inputs();
     std::vector<VARPS> stacks(body_.outputs.size() + 1 - state.size());
     for (int64_t i = 0; i < count->front(); ++i) {

@@ -59,7 +59,7 @@ VARP channelsScaled(Node& n) {
 
 VARP batchNormalized(Node& n) {
   const auto slot = [&](std::string_view role, int field, Kind kind) {
-    return n.weight(role, n.settings().array(field, DType::Float32), {n.settings().integer(0)}, kind);
+    return n.weight(role, n.floats(field), {n.settings().integer(0)}, kind);
   };
   const VARPS slots = {slot("weight", 1, Kind::Parameter), slot("bias", 4, Kind::Parameter),
                        slot("running_mean", 2, Kind::Buffer), slot("running_var", 3, Kind::Buffer)};
