@@ -9,16 +9,16 @@ import time
 import lazulite as lz
 
 
-def refusals_under_cap(paths):
+def refusals_under_cap(paths, load="lz.load(path)"):
     """For each file the text of its `lz.Error`, or None if it loads, and the seconds of CPU time."""
-    done = subprocess.run([sys.executable, __file__, *paths], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run([sys.executable, __file__, load, *paths], stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
 
 
-def _refusal(path):
+def _refusal(load, path):
     start, text = time.process_time(), None
     try:
-        lz.load(path)
+        eval(load, {"lz": lz, "path": path})
     except lz.Error as error:
         text = str(error)
     return text, time.process_time() - start
@@ -26,4 +26,4 @@ def _refusal(path):
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-    print(json.dumps([_refusal(path) for path in sys.argv[1:]]))
+    print(json.dumps([_refusal(sys.argv[1], path) for path in sys.argv[2:]]))
