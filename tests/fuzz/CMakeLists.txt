@@ -21,5 +21,6 @@ if(LAZULITE_LIBFUZZER)
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-runtime-dir OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_library(LIBFUZZER_LIBRARY NAMES clang_rt.fuzzer_no_main clang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}
     HINTS "${runtimes}" REQUIRED)
-  target_link_libraries(fuzz PRIVATE fuzz_readers ONNX::onnx "$<LINK_LIBRARY:WHOLE_ARCHIVE,${LIBFUZZER_LIBRARY}>")
+  target_link_libraries(fuzz PRIVATE fuzz_readers ONNX::onnx protobuf::libprotobuf
+    "$<LINK_LIBRARY:WHOLE_ARCHIVE,${LIBFUZZER_LIBRARY}>")
 endif()

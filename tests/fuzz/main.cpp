@@ -12,6 +12,8 @@
 namespace {
 
 constexpr std::pair<std::string_view, lz::fuzz::Mutator> kMutators[] = {
+    {"mnn", lz::fuzz::mutateMnn},
+    {"ncnn", lz::fuzz::mutateNcnn},
     {"onnx", lz::fuzz::mutateOnnx},
 };
 

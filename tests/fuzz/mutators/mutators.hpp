@@ -10,6 +10,8 @@ namespace lz::fuzz {
 /// Gives a changed copy of the input, or nothing to leave it to libFuzzer's changes of bytes.
 using Mutator = std::string (*)(Bytes input, unsigned seed);
 
+std::string mutateMnn(Bytes input, unsigned seed);
+std::string mutateNcnn(Bytes input, unsigned seed);
 std::string mutateOnnx(Bytes input, unsigned seed);
 
 }  // namespace lz::fuzz
