@@ -1,37 +1,39 @@
 cmake_minimum_required(VERSION 3.25)
 project(lazulite VERSION 0.1.0 LANGUAGES C CXX)
 
+include(CMakeDependentOption)
+# Inside another project, this choice is that project's.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build shared libraries rather than static ones" ON)
+endif()
 option(LAZULITE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
-option(BUILD_SHARED_LIBS "Build shared libraries rather than static ones" ON)
-option(LAZULITE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(LAZULITE_EXAMPLES "Build the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(LAZULITE_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
-option(LAZULITE_CLI "Build the lazulite command" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULITE_FORMATS "Build lazulite::lazulite, with the foreign formats, and not only lazulite::runtime" ON)
+cmake_dependent_option(LAZULITE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} LAZULITE_FORMATS OFF)
+cmake_dependent_option(LAZULITE_EXAMPLES "Build the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL}
+  LAZULITE_FORMATS OFF)
+cmake_dependent_option(LAZULITE_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL} LAZULITE_FORMATS OFF)
+cmake_dependent_option(LAZULITE_CLI "Build the lazulite command" ${PROJECT_IS_TOP_LEVEL} LAZULITE_FORMATS OFF)
 option(LAZULITE_IMAGES "Decode JPEG and PNG files" ON)
 option(LAZULITE_MPI "Build lazulite::mpi, for training on several machines" OFF)
 option(LAZULITE_LIBFUZZER "Build the fuzz program, and trace coverage for it; needs Clang" OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # A program that uses a shared library need not be linked again when the library changes.
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+# Unoptimised kernels are too slow to use, so they have to be asked for.
+if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  add_compile_options($<$<CONFIG:>:-O2>)
+  add_compile_definitions($<$<CONFIG:>:NDEBUG>)
+endif()
 
 include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Install.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Programs.cmake)
 include(cmake/Schemas.cmake)
-
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(dnnl CONFIG REQUIRED)
-find_package(OpenBLAS CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(flatbuffers CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(indicators CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
-find_package(libzip CONFIG REQUIRED)
-find_package(ICU REQUIRED COMPONENTS uc i18n)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 lazulite_layer(core)
 target_include_directories(lazulite_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -50,9 +52,6 @@ target_include_directories(lazulite_express SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR}
 lazulite_schemas(express)
 
 if(LAZULITE_IMAGES)
-  find_package(libjpeg-turbo CONFIG REQUIRED)
-  find_package(PNG REQUIRED)
-  find_library(EXIF_LIBRARY exif REQUIRED)
   set(image_codecs libjpeg-turbo::turbojpeg PNG::PNG ${EXIF_LIBRARY})
 endif()
 lazulite_layer(train USES core express LINKS Threads::Threads ZLIB::ZLIB libzip::zip ${image_codecs}
@@ -61,16 +60,17 @@ target_compile_definitions(lazulite_train PRIVATE LAZULITE_IMAGES=$<BOOL:${LAZUL
 
 # Each library supplies its own table of formats to the express layer: runtime/ and formats/ hold them.
 lazulite_layer(runtime USES core express)
-lazulite_layer(formats USES core express train LINKS ONNX::onnx ICU::uc ICU::i18n
-  HEADERS nlohmann_json::nlohmann_json)
-lazulite_flatbuffers_headers(formats)
-include(cmake/PortableKernels.cmake)
-
-lazulite_layer(pipeline USES core express train formats LINKS Threads::Threads HEADERS nlohmann_json::nlohmann_json)
-
 lazulite_library(runtime OUTPUT lazulite_runtime LAYERS core backend express train runtime)
-lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats pipeline)
-include(cmake/Install.cmake)
+
+if(LAZULITE_FORMATS)
+  lazulite_layer(formats USES core express train LINKS ONNX::onnx ICU::uc ICU::i18n
+    HEADERS nlohmann_json::nlohmann_json)
+  lazulite_flatbuffers_headers(formats)
+  include(cmake/PortableKernels.cmake)
+
+  lazulite_layer(pipeline USES core express train formats LINKS Threads::Threads HEADERS nlohmann_json::nlohmann_json)
+  lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats pipeline)
+endif()
 
 if(LAZULITE_MPI)
   add_subdirectory(distributed)

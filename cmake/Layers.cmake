@@ -69,23 +69,15 @@ function(lazulite_library name)
   cmake_parse_arguments(PARSE_ARGV 1 library "" "OUTPUT" "LAYERS")
   set(target ${name}_library)
   add_library(${target})
-  add_library(lazulite::${name} ALIAS ${target})
+  lazulite_export(${target} ${name} ${library_OUTPUT})
   foreach(layer IN LISTS library_LAYERS)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:lazulite_${layer}>)
     get_target_property(links lazulite_${layer} LAZULITE_LINKS)
     target_link_libraries(${target} PRIVATE ${links})
   endforeach()
-  target_compile_features(${target} PUBLIC cxx_std_20)
-  target_include_directories(${target} PUBLIC
-    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # Calls inside the library go straight to their target, not through the procedure linkage table.
     target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
   endif()
-  set_target_properties(${target} PROPERTIES
-    EXPORT_NAME ${name}
-    OUTPUT_NAME ${library_OUTPUT}
-    LINKER_LANGUAGE CXX
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-    INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
 endfunction()

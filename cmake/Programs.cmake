@@ -1,4 +1,4 @@
-# The project's own programs: examples, benchmarks and tests. All land in the build folder's bin/.
+# What is built on the libraries: programs, which land in the build folder's bin/, and Python's extension modules.
 
 # lazulite_program(NAME source...)
 function(lazulite_program name)
@@ -19,4 +19,15 @@ function(lazulite_test name)
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()
+
+# lazulite_extension_module(TARGET NAME source...) makes the module lazulite.NAME.
+function(lazulite_extension_module target name)
+  Python_add_library(${target} MODULE WITH_SOABI ${ARGN})
+  lazulite_compile_options(${target})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name}
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/python/lazulite")
+  lazulite_runs_from(${target} .)
+  install(TARGETS ${target} DESTINATION lazulite COMPONENT python EXCLUDE_FROM_ALL)
 endfunction()

@@ -1,8 +1,5 @@
 # Generates C++ headers from the FlatBuffers schemas of a layer.
 
-# A cross-build needs the host's compiler, which is not the one in the target's package.
-find_program(LAZULITE_FLATC flatc REQUIRED)
-
 # Everything that clang-tidy needs to have been built.
 add_custom_target(lazulite_generated)
 

@@ -1,22 +1,12 @@
 # The Python package: the extension module, its type stubs, and an importable copy in the build folder.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 3 CONFIG REQUIRED)
-find_package(dlpack CONFIG REQUIRED)
-
 set(package "${CMAKE_CURRENT_BINARY_DIR}/lazulite")
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
-Python_add_library(lazulite_extension MODULE WITH_SOABI ${bindings})
-lazulite_compile_options(lazulite_extension)
+lazulite_extension_module(lazulite_extension _core ${bindings})
 lazulite_join_folders(lazulite_extension)
 target_link_libraries(lazulite_extension PRIVATE lazulite::lazulite pybind11::headers dlpack::dlpack)
-set_target_properties(lazulite_extension PROPERTIES
-  OUTPUT_NAME _core
-  LIBRARY_OUTPUT_DIRECTORY "${package}"
-  CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON
-  INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(lazulite_extension PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 set_source_files_properties(bindings/package.cpp PROPERTIES COMPILE_DEFINITIONS "LAZULITE_VERSION=\"${PROJECT_VERSION}\"")
 # Most of this code runs once, at import, and takes long to optimise. Operators are the exception.
 target_compile_options(lazulite_extension PRIVATE -O1)
@@ -35,7 +25,9 @@ add_custom_command(OUTPUT "${package}/_core/__init__.pyi"
   DEPENDS lazulite_extension generate_stubs.py
   COMMENT "Generating the type stubs")
 add_custom_target(lazulite_python ALL DEPENDS "${package}/_core/__init__.pyi")
+if(LAZULITE_MPI)
+  add_dependencies(lazulite_python mpi_extension)
+endif()
 
-# A wheel takes the Python sources from the source tree, and these from the build.
-install(TARGETS lazulite_extension DESTINATION lazulite COMPONENT python EXCLUDE_FROM_ALL)
+# A wheel takes the Python sources from the source tree, and the stubs from the build.
 install(DIRECTORY "${package}/_core" DESTINATION lazulite COMPONENT python EXCLUDE_FROM_ALL)

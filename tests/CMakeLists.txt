@@ -1,6 +1,5 @@
 # One GoogleTest program for each source folder, named FOLDER_tests.
 
-find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 foreach(folder IN ITEMS core backend express train formats)
