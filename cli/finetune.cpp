@@ -45,7 +45,8 @@ int finetune(const FinetuneArguments& arguments) {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, noteInterruption);
   const FinetuneResult result = lz::finetune(arguments.model, arguments.output, options);
   if (!result.finished) throw Error("stopped; run the same command again to go on");
-  std::puts((arguments.json ? asJson(result) : result.table() + "saved " + arguments.output).c_str());
+  std::puts((arguments.json ? asJson(result) : printable(result.table(), "\n") + "saved " + arguments.output)
+                .c_str());
   return 0;
 }
 

@@ -23,16 +23,8 @@ struct GenerateArguments {
   GenerationOptions options;
 };
 
-/// A model can write anything, so control characters other than line ends and tabs are kept from the
-/// terminal.
 void printPiece(const std::string& piece) {
-  for (size_t i = 0; i < piece.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(piece[i]);
-    const bool startsHighControl = byte == 0xC2 && static_cast<unsigned char>(piece[i + 1]) < 0xA0;
-    const bool isControl = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 127 || startsHighControl;
-    std::putchar(isControl ? ' ' : byte);
-    if (startsHighControl) ++i;
-  }
+  std::fputs(printable(piece, "\n\t").c_str(), stdout);
   if (std::fflush(stdout) != 0) throw FileError("the text cannot be written");
 }
 

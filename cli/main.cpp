@@ -3,6 +3,7 @@
 
 #include "commands.hpp"
 #include "lazulite/error.hpp"
+#include "report.hpp"
 
 namespace lz::cli {
 namespace {
@@ -40,7 +41,7 @@ int main(int count, char** words) {
   } catch (const std::bad_alloc&) {
     std::fputs("lazulite: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "lazulite: %s\n", error.what());
+    std::fprintf(stderr, "lazulite: %s\n", lz::cli::printable(error.what(), "\n").c_str());
   }
   return lz::cli::kFailed;
 }

@@ -5,11 +5,20 @@
 
 namespace lz::cli {
 
-void Report::line(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char each) { return each < ' ' || each == 127; }, ' ');
-  text_ += text + "\n";
+std::string printable(std::string_view text, std::string_view allowed) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    // U+0080 to U+009F, in UTF-8.
+    const bool startsHighControl = byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;
+    const bool isControl = byte < ' ' || byte == 127 || startsHighControl;
+    shown += isControl && allowed.find(text[i]) == std::string_view::npos ? ' ' : text[i];
+    if (startsHighControl) ++i;
+  }
+  return shown;
 }
+
+void Report::line(const std::string& text) { text_ += printable(text) + "\n"; }
 
 void Report::table(const std::string& title, const std::vector<Strings>& rows) {
   if (rows.empty()) return;

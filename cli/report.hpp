@@ -10,13 +10,16 @@ namespace lz::cli {
 
 using Json = nlohmann::ordered_json;
 
+/// Names and generated text come from files, so their control characters become spaces, but for the
+/// `allowed`.
+std::string printable(std::string_view text, std::string_view allowed = "");
+
 /// Gathers both forms of a report, and prints the one that was asked for.
 class Report {
  public:
   Json json = Json::object();
 
-  /// Names come from files, so their control characters are kept from the terminal.
-  void line(std::string text);
+  void line(const std::string& text);
   /// Indented, with its cells in columns.
   void table(const std::string& title, const std::vector<Strings>& rows);
   /// Returns `status`.

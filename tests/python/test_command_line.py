@@ -96,6 +96,7 @@ def test_an_outputs_name_stays_in_the_folder():
     names = ["../up", ".._up", "/root\x1b[2J"]
     lz.save(Function(lambda x: (x + 1, x + 2, x + 3)), "odd.lz", inputs=[BATCH], output_names=names)
     assert "\x1b" not in lazulite("run odd.lz batch.npy -o out")
+    assert "\x1b" not in lazulite("run odd.lz batch.npy --tensor \x1b[2J", 1)
     assert sorted(os.listdir("out")) == [".._up.npy", ".._up_1.npy", "_root_[2J.npy"]
     np.testing.assert_array_equal(np.load("out/.._up_1.npy"), BATCH + 2)
 

@@ -1,7 +1,0 @@
-#include "package.hpp"
-
-namespace lz::python {
-
-void bindMobile(Package& /*package*/) {}
-
-}  // namespace lz::python
