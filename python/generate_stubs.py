@@ -23,7 +23,7 @@ from lazulite._typing import DTypeLike, VariableLike
 """
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
-BINARY = [*ARITHMETIC, *(f"r{name}" for name in ARITHMETIC), *"iadd isub imul itruediv lt le gt ge".split()]
+BINARY = [*(form + name for form in ("", "r", "i") for name in ARITHMETIC), "lt", "le", "gt", "ge"]
 
 # CPython's slots carry no types, and pybind11 cannot name NumPy's without importing it.
 VARIABLE_SIGNATURES = {

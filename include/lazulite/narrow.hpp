@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lazulite/shape.hpp"
+
 namespace lz {
 
 class Module;
@@ -34,5 +36,8 @@ int64_t narrowWeights(Module& model, const NarrowOptions& options = {});
 
 /// Makes every narrow weight a frozen float32 parameter again, with the values that it was rounded to.
 void widenWeights(Module& model);
+
+/// The shape of a layer's `weight`, even while that is narrow.
+Shape weightShape(const Module& layer);
 
 }  // namespace lz

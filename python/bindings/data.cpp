@@ -11,7 +11,6 @@
 namespace lz::python {
 namespace {
 
-using Path = std::filesystem::path;
 using DatasetPtr = std::shared_ptr<Dataset>;
 using Pair = std::pair<double, double>;
 template <typename Class, typename Parent = Dataset>
@@ -38,17 +37,10 @@ class PythonDataset : public Dataset {
   Ints lengths_;
 };
 
-template <typename Enum>
-Enum choiceNamed(const std::string& what, const std::string& name, Names names) {
-  const auto* found = std::ranges::find(names, name);
-  if (found != names.end()) return static_cast<Enum>(found - names.begin());
-  std::string known;
-  for (const char* each : names) known += std::string(" \"") + each + '"';
-  throw Error(what + " is one of" + known + ", not \"" + name + '"');
-}
-
 ImageFilter filterNamed(const std::string& name) {
-  return choiceNamed<ImageFilter>("interpolation", name, {"nearest", "bilinear", "bicubic"});
+  using enum ImageFilter;
+  return choose<ImageFilter>("interpolation", name,
+                             {{"nearest", Nearest}, {"bilinear", Bilinear}, {"bicubic", Bicubic}});
 }
 
 void bindTransforms(py::module_& data) {
@@ -135,7 +127,11 @@ void bindDatasets(py::module_& data) {
                        const std::string& target, const std::vector<std::string>& classNames,
                        std::optional<char> separator, std::optional<char> decimal,
                        std::optional<bool> header) {
-        const auto kind = choiceNamed<CsvTarget>("target", target, {"auto", "classes", "numbers", "none"});
+        const auto kind = choose<CsvTarget>("target", target,
+                                            {{"auto", CsvTarget::Automatic},
+                                             {"classes", CsvTarget::Classes},
+                                             {"numbers", CsvTarget::Numbers},
+                                             {"none", CsvTarget::None}});
         return std::make_shared<CsvDataset>(
             path, CsvOptions{label, features, kind, classNames, separator, decimal, header});
       }))

@@ -8,8 +8,7 @@ namespace lz::python {
 namespace {
 
 Pooling poolingNamed(const std::string& name) {
-  if (name != "mean" && name != "cls") throw Error(R"(pooling is "mean" or "cls", not ")" + name + "\"");
-  return name == "mean" ? Pooling::Mean : Pooling::First;
+  return choose<Pooling>("pooling", name, {{"mean", Pooling::Mean}, {"cls", Pooling::First}});
 }
 
 }  // namespace

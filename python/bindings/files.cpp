@@ -12,7 +12,6 @@
 namespace lz::python {
 namespace {
 
-using Path = std::filesystem::path;
 using Metadata = std::map<std::string, std::string>;
 using OptionalNames = std::optional<std::vector<std::string>>;
 using OptionalVariables = std::optional<VariableList>;

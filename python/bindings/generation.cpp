@@ -7,13 +7,13 @@
 #include "lazulite/decoder.hpp"
 #include "lazulite/generation.hpp"
 #include "model_path.hpp"
+#include "strings.hpp"
 
 namespace lz::python {
 namespace {
 
 using TokenIds = std::variant<Ints, Tensor>;
 using GivenPrompt = std::variant<std::string, Ints, Messages, Tensor>;
-using StopTexts = std::optional<std::variant<std::string, std::vector<std::string>>>;
 
 /// Calls on it release the GIL, so two Python threads could otherwise be inside at once.
 template <typename T>
@@ -46,13 +46,9 @@ void bindWithOptions(py::class_<Generator>& generators, const char* name, Method
       name,
       [method](const Generator& generator, const GivenPrompt& prompt, Count maxNewTokens,
                std::optional<bool> sample, Real temperature, Count topK, Real topP, Real minP, Real penalty,
-               std::optional<uint64_t> seed, const std::optional<Ints>& stopTokens, const StopTexts& stop) {
-        GenerationOptions options{maxNewTokens, sample,  temperature, topK,      topP,
-                                  minP,         penalty, seed,        stopTokens};
-        if (stop) {
-          const auto* one = std::get_if<std::string>(&*stop);
-          options.stopTexts = one ? std::vector{*one} : std::get<1>(*stop);
-        }
+               std::optional<uint64_t> seed, const std::optional<Ints>& stopTokens, const Patterns& stop) {
+        const GenerationOptions options{maxNewTokens, sample,  temperature, topK,       topP,
+                                        minP,         penalty, seed,        stopTokens, listOf(stop)};
         return method(generator, promptOf(prompt), options);
       },
       "prompt"_a, py::kw_only(), "max_new_tokens"_a = py::none(), "do_sample"_a = py::none(),

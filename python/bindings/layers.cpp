@@ -1,6 +1,7 @@
 // The layers that hold state, and the initialisers. lazulite/nn/ derives PyTorch's variants from them.
 #include "lazulite/nn/layers.hpp"
 
+#include "lazulite/narrow.hpp"
 #include "lazulite/nn/init.hpp"
 #include "lazulite/nn/recurrent.hpp"
 #include "lazulite/nn/summary.hpp"
@@ -11,17 +12,6 @@
 
 namespace lz::python {
 namespace {
-
-template <typename Value>
-Value choose(const char* setting, const std::string& name,
-             std::initializer_list<std::pair<const char*, Value>> choices) {
-  std::string known;
-  for (const auto& [candidate, value] : choices) {
-    if (name == candidate) return value;
-    known += std::string(known.empty() ? "" : ", ") + candidate;
-  }
-  throw Error(std::string(setting) + " must be one of " + known + ", not \"" + name + "\"");
-}
 
 Sequential makeSequential(const py::args& layers) {
   Sequential sequence;
@@ -82,39 +72,42 @@ void bindDense(Package& package) {
   ModuleClass<Linear>(package.nn, "Linear", "`x @ weight.T + bias`.")
       .def(py::init([](int64_t in, int64_t out, bool bias) { return Linear(in, out, bias); }),
            "in_features"_a, "out_features"_a, "bias"_a = true)
-      .def_property_readonly("in_features", [](const Linear& layer) { return layer.weight.size(1); })
-      .def_property_readonly("out_features", [](const Linear& layer) { return layer.weight.size(0); });
+      .def_property_readonly("in_features", [](const Linear& layer) { return weightShape(layer).at(1); })
+      .def_property_readonly("out_features", [](const Linear& layer) { return weightShape(layer).at(0); });
   ModuleClass<Embedding>(package.nn, "Embedding",
                          "Looks up rows of `weight`. Row `padding_idx` is not trained.")
       .def(py::init([](int64_t rows, int64_t size, std::optional<int64_t> padding) {
              return Embedding(rows, size, padding);
            }),
            "num_embeddings"_a, "embedding_dim"_a, "padding_idx"_a = py::none())
-      .def_property_readonly("num_embeddings", [](const Embedding& layer) { return layer.weight.size(0); })
-      .def_property_readonly("embedding_dim", [](const Embedding& layer) { return layer.weight.size(1); })
+      .def_property_readonly("num_embeddings",
+                             [](const Embedding& layer) { return weightShape(layer).at(0); })
+      .def_property_readonly("embedding_dim", [](const Embedding& layer) { return weightShape(layer).at(1); })
       .def_property_readonly("padding_idx", &Embedding::paddingIndex);
   ModuleClass<PReLU>(package.nn, "PReLU", "A leaky ReLU whose slopes are trained.")
       .def(py::init([](int64_t channels, double slope) { return PReLU(channels, slope); }),
            "num_parameters"_a = 1, "init"_a = 0.25);
-  ModuleClass<Dropout>(
+}
+
+void bindDropout(Package& package) {
+  ModuleClass<Dropout> type(
       package.nn, "Dropout",
-      "In training, zeroes each element, channel or sample with probability `p`, and scales the rest.")
-      .def(
-          "__init__",
-          // As `py::init` does, which has no way to set an attribute of the new object.
-          [](py::detail::value_and_holder& self, double p, bool inplace, const std::string& unit) {
-            using enum Dropout::Unit;
-            Dropout layer(
-                p, choose<Dropout::Unit>("unit", unit,
-                                         {{"element", Element}, {"channel", Channel}, {"sample", Sample}}));
-            const py::handle object(reinterpret_cast<PyObject*>(self.inst));
-            py::detail::initimpl::construct<ModuleClass<Dropout>>(self, std::move(layer),
-                                                                  Py_TYPE(object.ptr()) != self.type->type);
-            object.attr("__dict__")["inplace"] = inplace;
-          },
-          py::detail::is_new_style_constructor(), "p"_a = 0.5, "inplace"_a = false, py::kw_only(),
-          "unit"_a = "element")
-      .def(
+      "In training, zeroes each element, channel or sample with probability `p`, and scales the rest.");
+  type.def(py::init([](double p, const std::string& unit) {
+    using enum Dropout::Unit;
+    return Dropout(p, choose<Dropout::Unit>(
+                          "unit", unit, {{"element", Element}, {"channel", Channel}, {"sample", Sample}}));
+  }));
+  // `inplace` is an attribute of the Python object, which `py::init` does not see.
+  const py::object construct = type.attr("__init__");
+  type.attr("__init__") = py::cpp_function(
+      [construct](const py::object& self, double p, bool inplace, const std::string& unit) {
+        construct(self, p, unit);
+        self.attr("inplace") = inplace;
+      },
+      py::name("Dropout"), py::is_method(type), "p"_a = 0.5, "inplace"_a = false, py::kw_only(),
+      "unit"_a = "element");
+  type.def(
           "forward",
           [](const py::object& self, const py::object& input) {
             VARP result = forwardInCpp(self.cast<Module&>(), {input.cast<VARP>()})[0];
@@ -154,7 +147,7 @@ template <typename Layer>
 void addConvProperties(ModuleClass<Layer>& type, int inAxis) {
   for (const int axis : {0, 1}) {
     type.def_property_readonly(axis == inAxis ? "in_channels" : "out_channels", [axis](const Layer& layer) {
-      return layer.weight.size(axis) * (axis == 1 ? layer.options().groups : 1);
+      return weightShape(layer).at(axis) * (axis == 1 ? layer.options().groups : 1);
     });
   }
   using Options = std::remove_cvref_t<decltype(std::declval<Layer>().options())>;
@@ -163,12 +156,13 @@ void addConvProperties(ModuleClass<Layer>& type, int inAxis) {
         std::pair{"dilation", &Options::dilation}}) {
     type.def_property_readonly(name, [sizes](const Layer& layer) {
       const Sizes& given = layer.options().*sizes;
-      return IntList{given.size() == 1 ? given.forRank(layer.weight.rank() - 2) : Ints(given)};
+      return IntList{given.size() == 1 ? given.forRank(static_cast<int>(weightShape(layer).size()) - 2)
+                                       : Ints(given)};
     });
   }
   type.def_property_readonly("groups", [](const Layer& layer) { return layer.options().groups; })
       .def_property_readonly("kernel_size", [](const Layer& layer) {
-        const Shape shape = layer.weight.shape();
+        const Shape shape = weightShape(layer);
         return IntList{{shape.begin() + 2, shape.end()}};
       });
 }
@@ -364,6 +358,7 @@ void bindInitialisers(Package& package) {
 void bindLayers(Package& package) {
   bindSequential(package);
   bindDense(package);
+  bindDropout(package);
   bindConvs(package);
   bindNorms(package);
   bindSequenceLayers(package);

@@ -1,14 +1,12 @@
 // Activations and losses.
+#include "lazulite/distillation.hpp"
+#include "lazulite/next_token_loss.hpp"
 #include "lazulite/ops/activation.hpp"
 #include "lazulite/ops/losses.hpp"
 #include "package.hpp"
 
 namespace lz::python {
 namespace {
-
-using Variable = const VARP&;
-using Optional = const OptionalVariable&;
-using Text = const std::string&;
 
 void bindActivations(py::module_& functional) {
   const std::tuple<const char*, VARP (*)(const VARP&), const char*> plain[] = {
@@ -51,10 +49,8 @@ void bindActivations(py::module_& functional) {
 }
 
 Reduction reductionCalled(Text name) {
-  if (name == "mean") return Reduction::Mean;
-  if (name == "sum") return Reduction::Sum;
-  if (name == "none") return Reduction::None;
-  throw Error("the reduction must be 'none', 'mean' or 'sum', not '" + name + "'");
+  using enum Reduction;
+  return choose<Reduction>("the reduction", name, {{"mean", Mean}, {"sum", Sum}, {"none", None}});
 }
 
 /// Settings are keywords, since PyTorch has two deprecated arguments before them.
@@ -140,11 +136,35 @@ void bindLosses(py::module_& functional) {
       "Connectionist temporal classification of [T, N, C] logarithms of probabilities.");
 }
 
+void bindLossesOfLogits(py::module_& functional) {
+  const DistillationOptions d;
+  functional
+      .def(
+          "distillation_loss",
+          [](const VARP& student, const VARP& teacher, const OptionalVariable& labels, double temperature,
+             double weight, int64_t axis, int64_t ignored) {
+            return distillationLoss(student, teacher, labels, {temperature, weight, axis, ignored});
+          },
+          "student_logits"_a, "teacher_logits"_a, "labels"_a = py::none(), py::kw_only(),
+          "temperature"_a = d.temperature, "teacher_weight"_a = d.teacherWeight, "dim"_a = d.axis,
+          "ignore_index"_a = d.ignoreIndex,
+          "The divergence from the teacher's softened scores, mixed with the cross-entropy if there are "
+          "labels.")
+      .def(
+          "next_token_loss",
+          [](const VARP& logits, const VARP& ids, const OptionalVariable& mask) {
+            return nextTokenLoss(logits, ids, mask);
+          },
+          "logits"_a, "input_ids"_a, "mask"_a = py::none(),
+          "The mean cross-entropy of each position with the next token, where that token's mask is not 0.");
+}
+
 }  // namespace
 
 void bindLossOps(Package& package) {
   bindActivations(package.functional);
   bindLosses(package.functional);
+  bindLossesOfLogits(package.functional);
 }
 
 }  // namespace lz::python

@@ -1,8 +1,6 @@
 // Ops that cut, join, repeat, pad and index.
 #include <pybind11/typing.h>
 
-#include <algorithm>
-
 #include "lazulite/ops/indexing.hpp"
 #include "lazulite/ops/movement.hpp"
 #include "lazulite/ops/reduction.hpp"
@@ -12,18 +10,12 @@
 namespace lz::python {
 namespace {
 
-using Variable = const VARP&;
-using Axis = std::optional<int64_t>;
-using Tuple = py::typing::Tuple<VARP, py::ellipsis>;
-
-Tuple asTuple(const VARPS& variables) { return py::tuple(py::cast(variables)); }
-
 int64_t dimOrAxis(int64_t dim, Axis axis) {
   if (axis && dim != 0) throw TypeError("give either dim or axis, not both");
   return axis.value_or(dim);
 }
 
-Tuple splitEvenly(Variable x, int64_t size, int64_t dim) {
+VariableTuple splitEvenly(Variable x, int64_t size, int64_t dim) {
   const int64_t total = x.size(dim);
   if (total == kFree || (size <= 0 && total > 0)) {
     throw ShapeError("split: cannot cut parts of size " + std::to_string(size) + " from " +
@@ -31,7 +23,7 @@ Tuple splitEvenly(Variable x, int64_t size, int64_t dim) {
   }
   Ints sizes(total == 0 ? 0 : (total - 1) / size, size);
   sizes.push_back(-1);
-  return asTuple(split(x, sizes, dim));
+  return tupleOf(split(x, sizes, dim));
 }
 
 VARP narrow(Variable x, int64_t dim, int64_t start, int64_t length) {
@@ -47,12 +39,11 @@ VARP narrow(Variable x, int64_t dim, int64_t start, int64_t length) {
 
 VARP padLastFirst(Variable x, const IntList& amounts, const std::string& mode,
                   const py::typing::Optional<Scalar>& value) {
-  // In the order of `PadMode`.
-  constexpr std::string_view kModes[] = {"constant", "reflect", "replicate", "circular"};
-  const auto* found = std::find(std::begin(kModes), std::end(kModes), mode);
-  if (found == std::end(kModes))
-    throw Error("pad: the mode must be 'constant', 'reflect', 'replicate' or 'circular'");
-  if (found != kModes && !value.is_none()) throw Error("pad: only the mode 'constant' takes a value");
+  using enum PadMode;
+  const auto padMode = choose<PadMode>(
+      "pad: the mode", mode,
+      {{"constant", Constant}, {"reflect", Reflect}, {"replicate", Edge}, {"circular", Wrap}});
+  if (padMode != Constant && !value.is_none()) throw Error("pad: only the mode 'constant' takes a value");
   if (amounts.size() % 2 != 0) throw ShapeError("pad: the amounts must come in pairs");
   Ints before;
   Ints after;
@@ -60,8 +51,7 @@ VARP padLastFirst(Variable x, const IntList& amounts, const std::string& mode,
     before.push_back(amounts[end - 2]);
     after.push_back(amounts[end - 1]);
   }
-  return pad(x, before, after, static_cast<PadMode>(found - kModes),
-             value.is_none() ? 0 : value.cast<Scalar>());
+  return pad(x, before, after, padMode, value.is_none() ? 0 : value.cast<Scalar>());
 }
 
 void bindMovement(Package& package) {
@@ -80,13 +70,13 @@ void bindMovement(Package& package) {
   top.def("split", splitEvenly, "tensor"_a, "split_size_or_sections"_a, "dim"_a = 0,
           "Parts of one size; the last may be smaller.");
   top.def(
-      "split", [](Variable x, const Ints& sizes, int64_t dim) { return asTuple(split(x, sizes, dim)); },
+      "split", [](Variable x, const Ints& sizes, int64_t dim) { return tupleOf(split(x, sizes, dim)); },
       "tensor"_a, "split_size_or_sections"_a, "dim"_a = 0, "Parts of the given sizes.");
   top.def(
-      "chunk", [](Variable x, int64_t count, int64_t dim) { return asTuple(chunk(x, count, dim)); },
+      "chunk", [](Variable x, int64_t count, int64_t dim) { return tupleOf(chunk(x, count, dim)); },
       "input"_a, "chunks"_a, "dim"_a = 0, "At most `chunks` parts of one size; the last may be smaller.");
   top.def(
-      "unbind", [](Variable x, int64_t dim) { return asTuple(unbind(x, dim)); }, "input"_a, "dim"_a = 0,
+      "unbind", [](Variable x, int64_t dim) { return tupleOf(unbind(x, dim)); }, "input"_a, "dim"_a = 0,
       "Every position of an axis.");
   top.def("narrow", narrow, "input"_a, "dim"_a, "start"_a, "length"_a, "A range of one axis.");
   top.def("select", lz::select, "input"_a, "dim"_a, "index"_a,
@@ -126,12 +116,10 @@ void bindMovement(Package& package) {
 VARP scatterReduce(Variable x, int64_t dim, Variable indices, Variable source, const std::string& reduce,
                    bool includeSelf) {
   using enum ScatterReduction;
-  const std::pair<std::string_view, ScatterReduction> reductions[] = {
-      {"sum", Sum}, {"prod", Prod}, {"mean", Mean}, {"amax", Max}, {"amin", Min}};
-  for (const auto& [name, reduction] : reductions) {
-    if (name == reduce) return scatter(x, dim, indices, source, reduction, includeSelf);
-  }
-  throw Error("scatter_reduce: reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin'");
+  const auto reduction =
+      choose<ScatterReduction>("scatter_reduce: reduce", reduce,
+                               {{"sum", Sum}, {"prod", Prod}, {"mean", Mean}, {"amax", Max}, {"amin", Min}});
+  return scatter(x, dim, indices, source, reduction, includeSelf);
 }
 
 void bindLookups(Package& package) {
@@ -200,7 +188,7 @@ void bindDataDependent(Package& package) {
           const py::gil_scoped_release release;
           return nonzero(x);
         }();
-        return asColumns ? py::object(asTuple(unbind(rows, 1))) : py::cast(rows);
+        return asColumns ? py::object(tupleOf(unbind(rows, 1))) : py::cast(rows);
       },
       "input"_a, py::kw_only(), "as_tuple"_a = false,
       "The coordinates of the nonzero elements: as rows, or as one vector for each axis.");

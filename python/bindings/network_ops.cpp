@@ -13,20 +13,7 @@
 namespace lz::python {
 namespace {
 
-using Variable = const VARP&;
-using Optional = const OptionalVariable&;
-using Text = const std::string&;
 using List = const IntList&;
-
-template <typename T>
-T chosen(const char* argument, Text name, std::initializer_list<std::pair<const char*, T>> choices) {
-  std::string names;
-  for (const auto& [each, value] : choices) {
-    if (name == each) return value;
-    names += std::string(names.empty() ? "'" : ", '") + each + "'";
-  }
-  throw Error(std::string(argument) + " must be one of " + names + ", not '" + name + "'");
-}
 
 void requireRank(Variable x, int rank, Text function, const char* role) {
   if (x.rank() == rank) return;
@@ -79,7 +66,7 @@ void bindProducts(Package& package) {
 Ints convPadding(const std::variant<std::string, IntList>& padding, Variable weight, List stride,
                  List dilation) {
   if (const IntList* amounts = std::get_if<IntList>(&padding)) return *amounts;
-  if (!chosen<bool>("padding", std::get<std::string>(padding), {{"valid", false}, {"same", true}}))
+  if (!choose<bool>("padding", std::get<std::string>(padding), {{"valid", false}, {"same", true}}))
     return {0};
   if (stride != Ints(stride.size(), 1)) throw Error("padding='same' needs a stride of 1");
   const Shape shape = weight.shape();
@@ -164,7 +151,7 @@ void bindPools(py::module_& functional, int axes, Text suffix) {
 ResizeOptions resizeOptions(Text mode, std::optional<bool> alignCorners, bool antialias) {
   using enum Interpolation;
   ResizeOptions options =
-      chosen<ResizeOptions>("mode", mode,
+      choose<ResizeOptions>("mode", mode,
                             {{"nearest", {Nearest, Coordinates::Asymmetric, Rounding::Floor}},
                              {"nearest-exact", {}},
                              {"area", {}},
@@ -217,9 +204,9 @@ void bindResampling(py::module_& functional) {
         using enum GridPadding;
         return gridSample(
             x, grid,
-            {chosen<Interpolation>("mode", mode,
+            {choose<Interpolation>("mode", mode,
                                    {{"bilinear", Linear}, {"nearest", Nearest}, {"bicubic", Cubic}}),
-             chosen<GridPadding>("padding_mode", padding,
+             choose<GridPadding>("padding_mode", padding,
                                  {{"zeros", Zeros}, {"border", Border}, {"reflection", Reflection}}),
              alignCorners.value_or(false)});
       },
@@ -252,7 +239,7 @@ void bindSequences(py::module_& functional) {
          bool batchFirst) {
         using enum RecurrentCell;
         const RecurrentResult result =
-            recurrent(chosen<RecurrentCell>("mode", mode,
+            recurrent(choose<RecurrentCell>("mode", mode,
                                             {{"lstm", Lstm}, {"gru", Gru}, {"tanh", Tanh}, {"relu", Relu}}),
                       x, {inputWeight, hiddenWeight, inputBias, hiddenBias},
                       {hidden, cell, lengths, reverse, batchFirst});

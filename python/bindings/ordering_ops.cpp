@@ -25,10 +25,6 @@ struct type_caster<lz::ValuesAndIndices> {
 namespace lz::python {
 namespace {
 
-using Variable = const VARP&;
-using Axis = std::optional<int64_t>;
-using OptionalDType = std::optional<DType>;
-
 Axis eitherAxis(Axis dim, Axis axis) {
   if (dim && axis) throw TypeError("give either dim or axis, not both");
   return dim ? dim : axis;
@@ -145,9 +141,15 @@ void bindRandom(Package& package) {
   package.functional.def(
       "dropout", dropout, "input"_a, "p"_a = 0.5, "training"_a = true,
       "In training, zeroes each element with probability p and scales the others by 1 / (1 - p).");
-  for (const char* name : {"dropout1d", "dropout2d", "dropout3d"}) {
-    package.functional.def(name, channelDropout, "input"_a, "p"_a = 0.5, "training"_a = true,
-                           "`dropout` of whole channels of [N, C, ...].");
+  // As in PyTorch, only the 1d and the 3d form take a sample without its batch axis.
+  for (const auto& [name, unbatchedRank] : {std::pair{"dropout1d", 2}, {"dropout2d", -1}, {"dropout3d", 4}}) {
+    package.functional.def(
+        name,
+        [unbatchedRank](Variable x, double p, bool training) {
+          if (x.rank() != unbatchedRank) return channelDropout(x, p, training);
+          return squeeze(channelDropout(unsqueeze(x, {0}), p, training), {0});
+        },
+        "input"_a, "p"_a = 0.5, "training"_a = true, "`dropout` of whole channels of [N, C, ...].");
   }
   package.functional.def("stochastic_depth", sampleDropout, "input"_a, "p"_a, py::kw_only(),
                          "training"_a = true, "`dropout` of whole samples.");

@@ -1,9 +1,13 @@
 // The namespaces of the Python package, and the functions that fill them: one for each file of bindings.
 #pragma once
 
+#include <pybind11/typing.h>
+
+#include <filesystem>
 #include <initializer_list>
 
 #include "casters.hpp"
+#include "choices.hpp"
 
 namespace lz::python {
 
@@ -11,7 +15,16 @@ using namespace pybind11::literals;
 
 /// For a function that computes. It must touch no Python object.
 using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+using Variable = const VARP&;
+using Optional = const OptionalVariable&;
+using Text = const std::string&;
+using Axis = std::optional<int64_t>;
+using OptionalDType = std::optional<DType>;
+using Path = std::filesystem::path;
 using Names = std::initializer_list<const char*>;
+
+using VariableTuple = py::typing::Tuple<VARP, py::ellipsis>;
+inline VariableTuple tupleOf(const VARPS& variables) { return py::tuple(py::cast(variables)); }
 
 /// Each is a submodule of `lazulite._core`, whose public names the package of the same name exports.
 struct Package {
@@ -56,15 +69,17 @@ void bindModule(Package& package);
 void bindFiles(Package& package);
 void bindGraphTools(Package& package);
 void bindLayers(Package& package);
-void bindTraining(Package& package);
+void bindOptimizers(Package& package);
+void bindModels(Package& package);
 void bindOnnx(Package& package);
 void bindAdaptation(Package& package);
 void bindExport(Package& package);
 void bindData(Package& package);
 void bindTrainer(Package& package);
-void bindText(Package& package);
+void bindTokenizer(Package& package);
+void bindWeights(Package& package);
+void bindAveraging(Package& package);
 void bindTorch(Package& package);
-void bindMobile(Package& package);
 void bindServing(Package& package);
 void bindQuantization(Package& package);
 void bindGeneration(Package& package);

@@ -26,9 +26,9 @@ pipelines::Package packageFrom(const py::object& source) {
 Pipeline makePipeline(const py::object& source, const std::string& channelOrder,
                       const std::optional<DynamicBatching>& batching,
                       const std::optional<std::map<std::string, py::object>>& packages) {
-  if (channelOrder != "rgb" && channelOrder != "bgr")
-    throw Error(R"(channel_order is "rgb" or "bgr", not ")" + channelOrder + '"');
-  PipelineOptions options{channelOrder == "bgr" ? ChannelOrder::Bgr : ChannelOrder::Rgb, batching};
+  PipelineOptions options{choose<ChannelOrder>("channel_order", channelOrder,
+                                               {{"rgb", ChannelOrder::Rgb}, {"bgr", ChannelOrder::Bgr}}),
+                          batching};
   if (packages) {
     for (const auto& [name, each] : *packages) options.packages[name] = packageFrom(each);
   }

@@ -1,11 +1,11 @@
 // Quantised copies of models, and their comparison with the original.
 #include "lazulite/quantize.hpp"
 #include "package.hpp"
+#include "strings.hpp"
 
 namespace lz::python {
 namespace {
 
-using LayerPatterns = std::optional<std::vector<std::string>>;
 using GivenBatches = py::typing::Optional<py::typing::Iterable<py::object>>;
 
 /// A batch is an array, or a tuple or list of a call's inputs. An array in place of them all is one batch.
@@ -26,7 +26,6 @@ SampleBatches sampleBatchesOf(const py::object& given) {
 }  // namespace
 
 void bindQuantization(Package& package) {
-  const std::vector<std::string> all;
   using Report = QuantizationReport;
   py::class_<Report>(package.top, "QuantizationReport", "What `compare_quantized` found.")
       .def_readonly("original_bytes", &Report::originalBytes)
@@ -46,17 +45,16 @@ void bindQuantization(Package& package) {
   package.top
       .def(
           "quantize",
-          [all](Module& model, const std::string& weights, const std::string& activations,
-                const GivenBatches& samples, const std::string& calibration, std::optional<int64_t> groupSize,
-                const LayerPatterns& targets, const LayerPatterns& exclude) {
+          [](Module& model, const std::string& weights, const std::string& activations,
+             const GivenBatches& samples, const std::string& calibration, std::optional<int64_t> groupSize,
+             const Patterns& targets, const Patterns& exclude) {
             const SampleBatches batches = sampleBatchesOf(samples);
             const py::gil_scoped_release released;
-            return quantize(
-                model,
-                {{weightFormatNamed(weights), groupSize, targets.value_or(all), exclude.value_or(all)},
-                 activationsNamed(activations),
-                 calibrationNamed(calibration)},
-                batches);
+            return quantize(model,
+                            {{weightFormatNamed(weights), groupSize, listOf(targets), listOf(exclude)},
+                             activationsNamed(activations),
+                             calibrationNamed(calibration)},
+                            batches);
           },
           "model"_a, "weights"_a = "int8", py::kw_only(), "activations"_a = "float32",
           "samples"_a = py::none(), "calibration"_a = "mse", "group_size"_a = py::none(),
@@ -65,13 +63,12 @@ void bindQuantization(Package& package) {
           "'dynamic', or 'static' with ranges from the batches in `samples`.")
       .def(
           "prepare_quantization_aware",
-          [all](Module& model, const GivenBatches& samples, const std::string& calibration,
-                const LayerPatterns& targets, const LayerPatterns& exclude) {
+          [](Module& model, const GivenBatches& samples, const std::string& calibration,
+             const Patterns& targets, const Patterns& exclude) {
             const SampleBatches batches = sampleBatchesOf(samples);
             const py::gil_scoped_release released;
             return prepareQuantizationAware(
-                model, batches,
-                {targets.value_or(all), exclude.value_or(all), calibrationNamed(calibration)});
+                model, batches, {listOf(targets), listOf(exclude), calibrationNamed(calibration)});
           },
           "model"_a, "samples"_a, py::kw_only(), "calibration"_a = "mse", "targets"_a = py::none(),
           "exclude"_a = py::none(),

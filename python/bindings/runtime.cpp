@@ -1,6 +1,4 @@
 // Gradients, graphs, threads, precision and the random state.
-#include <pybind11/typing.h>
-
 #include "lazulite/executor.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/random_state.hpp"
@@ -9,10 +7,6 @@
 
 namespace lz::python {
 namespace {
-
-using VariableTuple = py::typing::Tuple<VARP, py::ellipsis>;
-
-VariableTuple tupleOf(const VARPS& variables) { return py::tuple(py::cast(variables)); }
 
 Precision precisionNamed(const std::string& name) {
   if (name == "bf16" || name == "bfloat16") return Precision::BFloat16;

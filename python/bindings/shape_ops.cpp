@@ -8,10 +8,6 @@
 namespace lz::python {
 namespace {
 
-using OptionalDType = std::optional<DType>;
-using Variable = const VARP&;
-using Optional = const OptionalVariable&;
-
 VARP castIf(const VARP& x, OptionalDType dtype) { return dtype ? cast(x, *dtype) : x; }
 
 VARP trainableIf(VARP x, bool requiresGrad) {

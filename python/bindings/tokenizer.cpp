@@ -1,47 +1,22 @@
-// Tokenizers, LoRA, narrow weights, distillation, the moving average and data-parallel training.
-#include <pybind11/stl/filesystem.h>
+// `lazulite.Tokenizer`.
+#include "lazulite/tokenizer.hpp"
 
 #include "chat.hpp"
-#include "lazulite/data_parallel.hpp"
-#include "lazulite/distillation.hpp"
-#include "lazulite/lora.hpp"
-#include "lazulite/narrow.hpp"
-#include "lazulite/next_token_loss.hpp"
-#include "lazulite/optim/moving_average.hpp"
-#include "lazulite/tokenizer.hpp"
 #include "model_path.hpp"
+#include "strings.hpp"
 
 namespace lz::python {
 namespace {
 
-using Path = std::filesystem::path;
-using Strings = std::vector<std::string>;
-using OptionalText = std::optional<std::string>;
-using OneOrMore = std::variant<std::string, Strings>;
-using Patterns = std::optional<OneOrMore>;
-
-Strings listOf(const Patterns& given) {
-  if (!given) return {};
-  const auto* one = std::get_if<std::string>(&*given);
-  return one ? Strings{*one} : std::get<Strings>(*given);
-}
-
-/// The enumerator at the position of `given` among `names`.
-template <typename Enum>
-Enum choice(const std::string& argument, const std::string& given, Names names) {
-  const auto* found = std::ranges::find(names, given);
-  if (found != names.end()) return static_cast<Enum>(found - names.begin());
-  std::string known;
-  for (const char* name : names) known += std::string(known.empty() ? "\"" : ", \"") + name + "\"";
-  throw Error(argument + " is one of " + known + ", not \"" + given + "\"");
-}
-
 Side sideNamed(const std::string& argument, const std::string& given) {
-  return choice<Side>(argument, given, {"right", "left"});
+  return choose<Side>(argument, given, {{"right", Side::Right}, {"left", Side::Left}});
 }
 
 Truncation truncationNamed(const std::string& given) {
-  return choice<Truncation>("truncation", given, {"longest_first", "only_first", "only_second"});
+  using enum Truncation;
+  return choose<Truncation>(
+      "truncation", given,
+      {{"longest_first", LongestFirst}, {"only_first", OnlyFirst}, {"only_second", OnlySecond}});
 }
 
 TensorMap encodeBatch(const Tokenizer& tokenizer, const OneOrMore& text, const Patterns& pair,
@@ -63,6 +38,8 @@ TensorMap encodeBatch(const Tokenizer& tokenizer, const OneOrMore& text, const P
   return {
       {"input_ids", batch.ids}, {"attention_mask", batch.attentionMask}, {"token_type_ids", batch.typeIds}};
 }
+
+}  // namespace
 
 void bindTokenizer(Package& package) {
   py::class_<Tokenizer>(package.top, "Tokenizer",
@@ -126,146 +103,6 @@ void bindTokenizer(Package& package) {
           "stored_max_length",
           [](const Tokenizer& tokenizer) { return tokenizer.storedEncodeOptions().maxLength; },
           "The limit that the file stores, which applies only if you pass it as `max_length`.");
-}
-
-Strings pathsOf(const std::vector<LoraLayer>& layers) {
-  Strings paths;
-  for (const LoraLayer& layer : layers) paths.push_back(layer.path);
-  return paths;
-}
-
-void bindWeights(Package& package) {
-  const LoraOptions lora;
-  package.top
-      .def(
-          "add_lora",
-          [](Module& model, const Patterns& targets, int64_t rank, double alpha, double dropout,
-             const Patterns& alsoTrain) {
-            return pathsOf(addLora(model, {listOf(targets), rank, alpha, dropout, listOf(alsoTrain)}));
-          },
-          "model"_a, "target_modules"_a = py::none(), py::kw_only(), "r"_a = lora.rank,
-          "lora_alpha"_a = lora.alpha, "lora_dropout"_a = lora.dropout, "modules_to_save"_a = py::none(),
-          ReleaseGil(),
-          "Puts adapters on the layers that shell patterns match, or on every dense layer, and freezes all "
-          "else but "
-          "`modules_to_save`. Returns the paths of the adapted layers.")
-      .def(
-          "lora_layers", [](Module& model) { return pathsOf(loraLayers(model)); }, "model"_a,
-          "The paths of the adapted layers.")
-      .def("merge_lora", mergeLora, "model"_a, ReleaseGil(),
-           "Adds each adapter to its weight, so that it costs nothing.")
-      .def("unmerge_lora", unmergeLora, "model"_a, ReleaseGil(), "Undoes `merge_lora`.")
-      .def("remove_lora", removeLora, "model"_a, ReleaseGil(),
-           "Forgets the adapters. What was merged stays in the weights.")
-      .def(
-          "save_adapter",
-          [](Module& model, const Path& folder, const OptionalText& base, const OptionalText& task) {
-            saveAdapter(model, folder, {base.value_or(""), task.value_or("")});
-          },
-          "model"_a, "folder"_a, py::kw_only(), "base_model"_a = py::none(), "task_type"_a = py::none(),
-          ReleaseGil(), "Writes the adapters, and whatever else is trainable, in PEFT's format.")
-      .def(
-          "load_adapter", [](Module& model, const Path& folder) { loadAdapter(model, folder); }, "model"_a,
-          "folder"_a, ReleaseGil(), "Puts an adapter in PEFT's format on the model, ready to train on.")
-      .def(
-          "narrow_weights",
-          [](Module& model, const std::string& format, std::optional<int64_t> groupSize,
-             const Patterns& targets, const Patterns& exclude) {
-            return narrowWeights(model,
-                                 {weightFormatNamed(format), groupSize, listOf(targets), listOf(exclude)});
-          },
-          "model"_a, "format"_a = "int8", py::kw_only(), "group_size"_a = py::none(),
-          "targets"_a = py::none(), "exclude"_a = py::none(), ReleaseGil(),
-          "Freezes dense layers and embedding tables as 'bfloat16', 'float16', 'int8' or 'int4', and returns "
-          "how many.")
-      .def("widen_weights", widenWeights, "model"_a, ReleaseGil(),
-           "Makes every narrow weight a frozen float32 parameter again.");
-}
-
-void bindLosses(Package& package) {
-  const DistillationOptions d;
-  package.functional
-      .def(
-          "distillation_loss",
-          [](const VARP& student, const VARP& teacher, const OptionalVariable& labels, double temperature,
-             double weight, int64_t axis, int64_t ignored) {
-            return distillationLoss(student, teacher, labels, {temperature, weight, axis, ignored});
-          },
-          "student_logits"_a, "teacher_logits"_a, "labels"_a = py::none(), py::kw_only(),
-          "temperature"_a = d.temperature, "teacher_weight"_a = d.teacherWeight, "dim"_a = d.axis,
-          "ignore_index"_a = d.ignoreIndex,
-          "The divergence from the teacher's softened scores, mixed with the cross-entropy if there are "
-          "labels.")
-      .def(
-          "next_token_loss",
-          [](const VARP& logits, const VARP& ids, const OptionalVariable& mask) {
-            return nextTokenLoss(logits, ids, mask);
-          },
-          "logits"_a, "input_ids"_a, "mask"_a = py::none(),
-          "The mean cross-entropy of each position with the next token, where that token's mask is not 0.");
-}
-
-void bindMovingAverage(Package& package) {
-  const MovingAverageOptions usual;
-  py::class_<MovingAverage>(package.optim, "MovingAverage",
-                            "An exponential moving average of a model's trainable weights.")
-      .def(py::init([](const Module& model, double decay, bool warmup, bool buffers) {
-             return std::make_unique<MovingAverage>(model, MovingAverageOptions{decay, warmup, buffers});
-           }),
-           "model"_a, "decay"_a = usual.decay, py::kw_only(), "warmup"_a = usual.warmup,
-           "use_buffers"_a = usual.buffers)
-      .def("update", &MovingAverage::update, ReleaseGil(), "Call it after each step of the optimizer.")
-      .def("apply", &MovingAverage::apply,
-           "Puts the averages into the model. A `with` block does so for its length.")
-      .def("restore", &MovingAverage::restore, "Puts the model's own weights back.")
-      .def("__enter__", &MovingAverage::apply)
-      .def("__exit__", [](MovingAverage& average, const py::args& /*exception*/) { average.restore(); })
-      .def("weights", &MovingAverage::weights, "The averages by path.")
-      .def("state_dict", &MovingAverage::stateDict, "The averages and the number of updates.")
-      .def("load_state_dict", &MovingAverage::loadStateDict, "state_dict"_a,
-           "Restores what `state_dict` gave, all or nothing.");
-}
-
-void bindDataParallel(Package& package) {
-  const auto world = [](const py::object& capsule) -> Communicator& {
-    void* pointer = PyCapsule_GetPointer(capsule.ptr(), "lazulite.Communicator");
-    if (pointer == nullptr) throw py::error_already_set();
-    return *static_cast<Communicator*>(pointer);
-  };
-  package.optim.def("_rank_and_size", [world](const py::object& capsule) {
-    return std::pair(world(capsule).rank(), world(capsule).size());
-  });
-  py::class_<DataParallel>(package.optim, "_DataParallel")
-      .def(py::init(
-               [world](const py::object& capsule, Module& model, Optimizer& optimizer, size_t bucketBytes) {
-                 return DataParallel(world(capsule), model, optimizer, {bucketBytes});
-               }),
-           py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
-      .def("shard", &DataParallel::shard, "batch"_a, "This process's part of a batch that all of them have.")
-      .def(
-          "step",
-          [](DataParallel& parallel, const OptionalVariable& loss, double weight) {
-            return parallel.step(loss, weight);
-          },
-          "loss"_a, "weight"_a = 1.0, ReleaseGil(),
-          "Steps by the mean of the processes' gradients and returns their mean loss. `weight` is what "
-          "`loss` is a "
-          "mean over, such as the number of samples here.")
-      .def("accumulate", &DataParallel::accumulate, "loss"_a, "weight"_a = 1.0, ReleaseGil(),
-           "Keeps a part of a batch for the next step, without communicating.")
-      .def("average_buffers", &DataParallel::averageBuffers, ReleaseGil(),
-           "Makes running statistics the same everywhere.")
-      .def("sum", &DataParallel::sum, "value"_a, ReleaseGil(), "The sum of a number over the processes.");
-}
-
-}  // namespace
-
-void bindText(Package& package) {
-  bindTokenizer(package);
-  bindWeights(package);
-  bindLosses(package);
-  bindMovingAverage(package);
-  bindDataParallel(package);
 }
 
 }  // namespace lz::python

@@ -9,7 +9,6 @@
 namespace lz::python {
 namespace {
 
-using Path = std::filesystem::path;
 using OptionalPath = std::optional<Path>;
 using Identity = std::map<std::string, std::string>;
 

@@ -10,8 +10,6 @@
 namespace lz::python {
 namespace {
 
-using OptionalDType = std::optional<DType>;
-
 /// In the order of `Kind`.
 constexpr std::string_view kKindNames[] = {"input", "constant", "parameter", "buffer", "value", "formula"};
 

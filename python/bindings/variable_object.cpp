@@ -129,6 +129,10 @@ PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
   return modulus == Py_None ? applyBinary(pow, base, exponent) : Py_NewRef(Py_NotImplemented);
 }
 
+PyObject* powerInPlace(PyObject* base, PyObject* exponent, PyObject* modulus) {
+  return modulus == Py_None ? applyInPlace(pow, base, exponent) : Py_NewRef(Py_NotImplemented);
+}
+
 PyObject* compare(PyObject* left, PyObject* right, int relation) {
   // In the order of Py_LT to Py_GE.
   static constexpr Binary kRelations[] = {less, lessEqual, equal, notEqual, greater, greaterEqual};
@@ -310,6 +314,15 @@ void createVariableType() {
       slot(Py_nb_inplace_subtract, inPlace<subtract>),
       slot(Py_nb_inplace_multiply, inPlace<multiply>),
       slot(Py_nb_inplace_true_divide, inPlace<divide>),
+      slot(Py_nb_inplace_floor_divide, inPlace<floorDivide>),
+      slot(Py_nb_inplace_remainder, inPlace<remainder>),
+      slot(Py_nb_inplace_matrix_multiply, inPlace<matrixProduct>),
+      slot(Py_nb_inplace_and, inPlace<bitwiseAnd>),
+      slot(Py_nb_inplace_or, inPlace<bitwiseOr>),
+      slot(Py_nb_inplace_xor, inPlace<bitwiseXor>),
+      slot(Py_nb_inplace_lshift, inPlace<shiftLeft>),
+      slot(Py_nb_inplace_rshift, inPlace<shiftRight>),
+      slot(Py_nb_inplace_power, powerInPlace),
       slot(Py_nb_negative, unary<negative>),
       slot(Py_nb_absolute, unary<abs>),
       slot(Py_nb_invert, unary<bitwiseNot>),

@@ -386,3 +386,18 @@ def test_an_inplace_layer_changes_its_input_but_no_earlier_expression(name, inpl
     result = getattr(lz.nn, name)(inplace=inplace)(x)
     assert (result.tolist() == x.tolist()) == inplace
     assert doubled.sum().item() == -512
+
+
+@pytest.mark.parametrize(("name", "shape"), [("dropout1d", (64, 5)), ("dropout3d", (64, 5, 2, 2))])
+def test_channel_dropout_takes_a_sample_without_its_batch_axis(name, shape):
+    channels = getattr(lz.nn.functional, name)(lz.ones(shape)).numpy().reshape(64, -1)
+    assert {frozenset(channel) for channel in channels} == {frozenset([0]), frozenset([2])}
+
+
+@pytest.mark.parametrize("format_", ["bfloat16", "int8", "int4"])
+def test_a_narrow_layer_still_knows_its_sizes(format_):
+    linear, conv, table = lz.nn.Linear(7, 3), lz.nn.Conv2d(6, 4, (3, 1), 2, groups=2), lz.nn.Embedding(9, 5)
+    assert lz.narrow_weights(lz.nn.Sequential(linear, conv, table), format_) == 3
+    assert (linear.in_features, linear.out_features) == (7, 3)
+    assert (conv.in_channels, conv.out_channels, conv.kernel_size, conv.stride) == (6, 4, (3, 1), (2, 2))
+    assert (table.num_embeddings, table.embedding_dim) == (9, 5)

@@ -254,7 +254,7 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: ours.decode([10**6]), "no token has the id 1000000"),
         (lambda: ours.encode("a", max_length=1), "no room for the 2 special tokens"),
         (lambda: ours("a", "a a a", max_length=5, truncation="only_first"), "second text may not be cut"),
-        (lambda: ours("a", padding_side="up"), 'padding_side is one of "right", "left"'),
+        (lambda: ours("a", padding_side="up"), "padding_side must be one of 'right', 'left'"),
         (lambda: bare(["a", "aa"]), "no token for padding"),
         (lambda: backtracking.encode("b" * 60), "takes too long"),
     ]:

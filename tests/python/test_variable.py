@@ -243,6 +243,14 @@ def test_backward_adds_up_and_a_hand_written_update_works():
     assert w.grad is None
 
 
+@pytest.mark.parametrize("name", "add sub mul floordiv mod pow matmul and or xor lshift rshift".split())
+def test_every_augmented_assignment_writes_a_buffer(name):
+    start, other = np.array([[7, 5], [6, 9]]), np.array([[2, 3], [1, 2]])
+    slot = lz.buffer(start)
+    assert getattr(operator, f"i{name}")(slot, other) is slot
+    assert slot.tolist() == getattr(operator, f"__{name}__")(start, other).tolist()
+
+
 def test_requires_grad_freezes_or_makes_a_parameter():
     x = lz.ones(2).requires_grad_()
     assert x.kind == "parameter"

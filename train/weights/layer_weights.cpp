@@ -2,6 +2,7 @@
 
 #include "core/message.hpp"
 #include "express/ops/narrow.hpp"
+#include "lazulite/narrow.hpp"
 #include "lazulite/ops/conv.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/linalg.hpp"
@@ -20,6 +21,10 @@ VARP layerWeight(const Module& layer, const VARP& weight) {
   const std::optional<VARP> codes = layer.findVariable(message("weight", kCodesSuffix));
   if (!codes) fail(layer.type(), " has no weight");
   return unpackWeight({*codes, layer.findVariable(message("weight", kScalesSuffix)).value_or(VARP())});
+}
+
+Shape weightShape(const Module& layer) {
+  return layerWeight(layer, layer.findVariable("weight").value_or(VARP())).shape();
 }
 
 LoraNames::LoraNames(const std::string& prefix, WeightUse use)
