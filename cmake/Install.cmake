@@ -12,6 +12,9 @@ if(dependency_folder MATCHES "^/(usr/)?lib" OR CMAKE_CROSSCOMPILING)
 endif()
 cmake_path(GET dependency_folder PARENT_PATH dependency_prefix)
 
+# Everything that `cmake --install` needs to have been built.
+add_custom_target(lazulite_installable)
+
 # Once installed in `folder` of the prefix, the target finds our libraries and their dependencies.
 function(lazulite_runs_from target folder)
   cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
@@ -46,6 +49,7 @@ function(lazulite_export target name file_name)
       target_link_libraries(${target} INTERFACE "$<INSTALL_INTERFACE:${dependency_folder}/libstdc++.so.6>")
     endif()
   endif()
+  add_dependencies(lazulite_installable ${target})
   install(TARGETS ${target} EXPORT lazulite COMPONENT library)
   if(LAZULITE_PYTHON AND BUILD_SHARED_LIBS AND NOT name STREQUAL "runtime")
     lazulite_install_with_python(${target})
