@@ -59,7 +59,7 @@ ValueId fixAttributes(GraphEditor& graph, const Instruction& instruction) {
     return kNoValue;
   }
   Types types;
-  for (const ValueId id : in) types.push_back({graph.dtypeOf(id), graph.sizes().knownShapeOf(id)});
+  for (const ValueId id : in) types.push_back(graph.sizes().knownTypeOf(id));
   std::vector<const Type*> pointers;
   for (const Type& type : types) pointers.push_back(&type);
   return graph.append(instruction.op, {in.begin(), first},

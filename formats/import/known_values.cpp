@@ -1,90 +1,61 @@
-// Follows the elements of small tensors through the ops that shapes are computed with.
+// Searches the formulas under a small tensor, computing what is known and following the sizes that are not.
 #include "formats/import/known_values.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "core/message.hpp"
-#include "core/ops/slicing.hpp"
-#include "core/shape_math.hpp"
 #include "express/apply.hpp"
 #include "express/graph/node.hpp"
+#include "express/import/size_algebra.hpp"
 #include "express/recording.hpp"
 
 namespace lz {
 namespace {
 
-using Elements = std::vector<KnownInteger>;
-
 constexpr int64_t kMostFollowedElements = 64;
 constexpr int64_t kMostComputedElements = 4096;
-/// A search gives up after this many nodes, which also bounds its depth.
-constexpr size_t kMostVisits = 256;
+/// A search gives up after this many nodes, and at a node with more operands or results.
+constexpr int kMostVisits = 256;
+/// `folded` is asked about every node of a file, after those under it, so it need not look far.
+constexpr int kDeepestFold = 24;
 
 struct Facts {
   Tensor contents = {};
-  /// Only for an integer or bool tensor of few elements.
-  std::optional<Elements> elements = {};
+  /// Only where it holds sizes.
+  std::optional<Sizes> elements = {};
 };
 
 bool hasAtMost(const Type& type, int64_t count) { return isFixed(type.shape) && type.count() <= count; }
 
-bool isFollowed(const Type& type) {
-  const DType dtype = type.dtype;
-  return (dtype == DType::Int64 || dtype == DType::Int32 || dtype == DType::Bool) &&
-         hasAtMost(type, kMostFollowedElements);
-}
-
-KnownInteger exactly(int64_t value) { return {value, value >= 0}; }
-
-Elements elementsOf(const Tensor& contents) {
-  Elements elements;
-  for (const int64_t value : contents.toVector<int64_t>()) elements.push_back(exactly(value));
-  return elements;
-}
+bool isFollowed(const Type& type) { return holdsSizes(type, kMostFollowedElements); }
 
 Facts factsOf(const Tensor& contents) {
-  return isFollowed(contents.type()) ? Facts{contents, elementsOf(contents)} : Facts{contents};
-}
-
-Tensor contentsOf(const Elements& elements, const Type& type) {
-  Ints values;
-  for (const KnownInteger& element : elements) {
-    if (!element.value) return {};
-    values.push_back(*element.value);
-  }
-  return Tensor::from(values, type.shape).to(type.dtype);
-}
-
-KnownInteger combined(Op op, const KnownInteger& a, const KnownInteger& b) {
-  const auto isNegative = [](const KnownInteger& x) { return x.value && *x.value < 0; };
-  if (op == Op::Equal) {
-    if (a.value && b.value) return exactly(*a.value == *b.value ? 1 : 0);
-    return (a.isSize && isNegative(b)) || (b.isSize && isNegative(a)) ? exactly(0) : KnownInteger{};
-  }
-  // Within these bounds no result overflows.
-  const auto isSmall = [](const KnownInteger& x) { return x.value && *x.value == int32_t(*x.value); };
-  if (isSmall(a) && isSmall(b) && op != Op::Divide) {
-    return exactly(op == Op::Add        ? *a.value + *b.value
-                   : op == Op::Subtract ? *a.value - *b.value
-                                        : *a.value * *b.value);
-  }
-  if (op == Op::Divide && a.value && b.value > 0) return exactly(*a.value / *b.value);
-  return {.isSize = op != Op::Subtract && a.isSize && b.isSize};
+  return isFollowed(contents.type()) ? Facts{contents, knownSizes(contents.toVector<int64_t>())}
+                                     : Facts{contents};
 }
 
 // NOLINTBEGIN(misc-no-recursion): at most kMostVisits deep
 class Search {
  public:
-  explicit Search(bool readsWeights) : readsWeights_(readsWeights) {}
+  explicit Search(bool readsWeights, int depth = kMostVisits)
+      : readsWeights_(readsWeights), depthLeft_(depth) {}
 
   const Facts& about(const VARP& x) {
     static const Facts kNothing;
     const std::pair key(x.node().get(), x.outputIndex());
     if (const auto found = facts_.find(key); found != facts_.end()) return found->second;
-    if (facts_.size() >= kMostVisits) return kNothing;
+    if (facts_.size() >= kMostVisits || depthLeft_ == 0) return kNothing;
     Facts& facts = facts_[key];
-    return facts = find(x);
+    --depthLeft_;
+    facts = find(x);
+    ++depthLeft_;
+    return facts;
+  }
+
+  KnownInteger described(const Size& size) const {
+    if (const auto found = freeSizes_.find(size); found != freeSizes_.end()) return found->second;
+    return {size.isKnown() ? std::optional(size.factor) : std::nullopt, algebra_.isDimension(size)};
   }
 
  private:
@@ -96,9 +67,12 @@ class Search {
       const bool isWeight = kind == Kind::Parameter || kind == Kind::Buffer;
       return isWeight && !readsWeights_ ? Facts{} : factsOf(x.read());
     }
+    if (nodeOf(x).inputs.size() > kMostVisits || nodeOf(x).outputCount > kMostVisits) return {};
     Facts facts;
     if (isFollowed(type)) facts.elements = followed(x);
-    if (facts.elements) facts.contents = contentsOf(*facts.elements, type);
+    if (facts.elements && std::ranges::all_of(*facts.elements, &Size::isKnown)) {
+      facts.contents = Tensor::from(numbersOf(*facts.elements, 0), type.shape).to(type.dtype);
+    }
     if (facts.contents || !hasAtMost(type, kMostComputedElements)) return facts;
     const Tensor contents = computed(x);
     return contents ? factsOf(contents) : facts;
@@ -126,99 +100,37 @@ class Search {
     }
   }
 
-  /// Empty unless `x` is a scalar or a vector that is followed.
-  std::optional<Elements> listOf(const VARP& x) {
-    const Type& type = declaredType(x);
-    if (type.rank() > 1 || !isFollowed(type)) return {};
-    return about(x).elements.value_or(Elements(type.count()));
-  }
-
-  std::optional<Elements> followed(const VARP& x) {
+  std::optional<Sizes> followed(const VARP& x) {
     const Node& node = nodeOf(x);
     const VARPS operands = x.expr().inputs();
-    if (node.op == Op::ShapeOf) return sizesOf(operands[0]);
-    if (x.rank() > 1 || node.attributes.operandCount() > 0) return {};
-    std::vector<Elements> lists;
+    if (node.op == Op::ShapeOf) return shapeOf(operands[0]);
+    if (node.attributes.operandCount() > 0) return {};
+    std::vector<Sizes> lists;
     for (const VARP& operand : operands) {
-      std::optional<Elements> list = listOf(operand);
-      if (!list) return {};
-      lists.push_back(std::move(*list));
+      const Type& type = declaredType(operand);
+      if (!isFollowed(type)) return {};
+      const std::optional<Sizes>& known = about(operand).elements;
+      lists.push_back(known ? *known : algebra_.sizesOf(Ints(type.count(), kUnknown), kUnknown));
     }
-    return followedThrough(x, lists);
+    if (node.op != Op::Split) return algebra_.resultOf(node.op, node.attributes, lists, declaredType(x));
+    auto first = lists[0].begin();
+    for (int i = 0; i < x.outputIndex(); ++i) first += declaredType(x.expr().output(i)).count();
+    return Sizes(first, first + declaredType(x).count());
   }
 
-  static Elements sizesOf(const VARP& x) {
-    Elements sizes;
-    for (const int64_t size : declaredType(x).shape) {
-      sizes.push_back(size == kFree ? KnownInteger{{}, true, x, std::ssize(sizes)} : exactly(size));
+  Sizes shapeOf(const VARP& x) {
+    Sizes sizes = algebra_.sizesOf(declaredType(x).shape, kFree);
+    for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
+      if (!sizes[axis].isKnown()) freeSizes_[sizes[axis]] = {{}, true, x, axis};
     }
     return sizes;
   }
 
-  static std::optional<Elements> followedThrough(const VARP& x, const std::vector<Elements>& lists) {
-    const Node& node = nodeOf(x);
-    const int64_t count = declaredType(x).count();
-    const auto at = [&](size_t operand, int64_t i) {
-      return lists[operand][lists[operand].size() > 1 ? i : 0];
-    };
-    const auto each = [&](const std::function<KnownInteger(int64_t)>& element) {
-      Elements elements;
-      for (int64_t i = 0; i < count; ++i) elements.push_back(element(i));
-      return elements;
-    };
-    switch (node.op) {
-      case Op::Reshape:
-      case Op::Flatten:
-      case Op::Squeeze:
-      case Op::Unsqueeze:
-      case Op::Expand:
-        return each([&](int64_t i) { return at(0, i); });
-      case Op::Cast:
-        if (x.dtype() == DType::Bool) return {};
-        return each([&](int64_t i) {
-          const KnownInteger element = at(0, i);
-          return element.value && x.dtype() == DType::Int32 ? exactly(int32_t(*element.value)) : element;
-        });
-      case Op::Concat: {
-        Elements joined;
-        for (const Elements& list : lists) joined.insert(joined.end(), list.begin(), list.end());
-        return joined;
-      }
-      case Op::Slice: {
-        if (x.rank() == 0) return {};
-        const Progression kept = resolveSlices(node.attributes, {std::ssize(lists[0])})[0];
-        return each([&](int64_t i) { return lists[0][kept.first + i * kept.step]; });
-      }
-      case Op::Split: {
-        int64_t first = 0;
-        for (int i = 0; i < x.outputIndex(); ++i) first += declaredType(x.expr().output(i)).count();
-        return each([&](int64_t i) { return lists[0][first + i]; });
-      }
-      case Op::Take:
-        return each([&](int64_t i) {
-          const int64_t size = std::ssize(lists[0]);
-          const int64_t index = lists[1][i].value.value_or(size);
-          return index < -size || index >= size ? KnownInteger{} : lists[0][index < 0 ? index + size : index];
-        });
-      case Op::Add:
-      case Op::Subtract:
-      case Op::Multiply:
-      case Op::Divide:
-      case Op::Equal:
-        if (node.op != Op::Equal && x.dtype() != DType::Int64) return {};
-        return each([&](int64_t i) { return combined(node.op, at(0, i), at(1, i)); });
-      case Op::Where:
-        return each([&](int64_t i) {
-          if (const auto chosen = at(0, i).value) return at(*chosen != 0 ? 1 : 2, i);
-          return KnownInteger{.isSize = at(1, i).isSize && at(2, i).isSize};
-        });
-      default:
-        return {};
-    }
-  }
-
   bool readsWeights_;
+  int depthLeft_;
+  SizeAlgebra algebra_;
   std::map<std::pair<const Node*, int>, Facts> facts_;
+  std::map<Size, KnownInteger> freeSizes_;
 };
 // NOLINTEND(misc-no-recursion)
 
@@ -229,8 +141,14 @@ std::vector<KnownInteger> knownElements(const VARP& x) {
   if (isFloating(type.dtype) || !hasAtMost(type, kAnyCount)) {
     fail<TypeError>("a list of integers of a fixed length is needed here, not ", type);
   }
-  const Facts facts = Search(true).about(x);
-  return facts.contents ? elementsOf(facts.contents) : facts.elements.value_or(Elements(type.count()));
+  Search search(true);
+  const Facts& facts = search.about(x);
+  if (!facts.contents && !facts.elements) return std::vector<KnownInteger>(type.count());
+  std::vector<KnownInteger> elements;
+  for (const Size& size : facts.elements ? *facts.elements : knownSizes(facts.contents.toVector<int64_t>())) {
+    elements.push_back(search.described(size));
+  }
+  return elements;
 }
 
 Tensor knownContents(const VARP& x) { return Search(true).about(x).contents; }
@@ -248,7 +166,7 @@ std::optional<double> knownNumber(const VARP& x) {
 
 VARP folded(const VARP& x) {
   if (x.kind() != Kind::Formula || !hasAtMost(declaredType(x), kMostFollowedElements)) return x;
-  const Tensor contents = Search(false).about(x).contents;
+  const Tensor contents = Search(false, kDeepestFold).about(x).contents;
   return contents ? literal(contents) : x;
 }
 
