@@ -1,5 +1,7 @@
 #include "express/import/graph_editor.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -26,6 +28,7 @@ Program GraphEditor::rewrite(Program program, std::span<const Rule> rules) {
     }
   }
   for (ValueId& id : graph.program_.outputs) id = replacements[id];
+  std::ranges::move(graph.instructions_, std::back_inserter(graph.program_.instructions));
   return std::move(graph.program_);
 }
 
@@ -46,8 +49,9 @@ ValueId GraphEditor::replacementFor(const Instruction& instruction, std::span<co
 
 void GraphEditor::add(Instruction instruction) {
   sizes_.add(instruction);
-  for (const ValueId id : instruction.outputs) definitions_[id] = instruction;
-  program_.instructions.push_back(std::move(instruction));
+  const Instruction& added = instructions_.emplace_back(std::move(instruction));
+  definitions_.resize(program_.values.size());
+  for (const ValueId id : added.outputs) definitions_[id] = &added;
 }
 
 ValueId GraphEditor::append(Op op, ValueIds operands, Attributes attributes) {
@@ -63,8 +67,7 @@ ValueId GraphEditor::addNumber(double number, ValueId like) {
 }
 
 const Instruction* GraphEditor::definition(ValueId id) const {
-  const auto found = definitions_.find(id);
-  return found == definitions_.end() ? nullptr : &found->second;
+  return id != kNoValue && id < std::ssize(definitions_) ? definitions_[id] : nullptr;
 }
 
 const Instruction* GraphEditor::definition(ValueId id, Op op) const {

@@ -1,6 +1,7 @@
 // Rewriting a recorded program: finding what defines a value, and putting another in its place.
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "express/import/symbolic_sizes.hpp"
@@ -44,8 +45,10 @@ class GraphEditor {
 
   Program program_;
   SymbolicSizes sizes_;
-  /// By value. Its entries never move, so a rule can append while it holds a definition.
-  std::map<ValueId, Instruction> definitions_;
+  /// They never move, so a rule can append while it holds a definition.
+  std::deque<Instruction> instructions_;
+  /// By value.
+  std::vector<const Instruction*> definitions_;
 };
 
 }  // namespace lz

@@ -121,9 +121,11 @@ struct ModelImport::State {
     std::unordered_map<ValueId, size_t> slots;
     for (size_t i = dataInputs; i < program.inputs.size(); ++i) slots[program.inputs[i]] = i;
     // For a value computed from slots: each slot, with the instruction and operand that read it.
-    std::vector<std::set<std::array<size_t, 3>>> sources(program.values.size());
+    using Sources = std::set<std::array<size_t, 3>>;
+    std::vector<Sources> sources(program.values.size());
     for (size_t at = 0; at < program.instructions.size(); ++at) {
       const Instruction& instruction = program.instructions[at];
+      Sources passedOn;
       for (size_t operand = 0; operand < instruction.inputs.size() && instruction.op != Op::ShapeOf;
            ++operand) {
         const ValueId id = instruction.inputs[operand];
@@ -133,11 +135,10 @@ struct ModelImport::State {
             meetings[slot].push_back({reader, position, owners[at], roleOf(instruction, operand)});
             continue;
           }
-          for (const ValueId result : instruction.outputs) {
-            if (sources[result].size() < kMostSources) sources[result].insert({slot, reader, position});
-          }
+          if (passedOn.size() < kMostSources) passedOn.insert({slot, reader, position});
         }
       }
+      for (const ValueId result : instruction.outputs) sources[result] = passedOn;
     }
     return meetings;
   }

@@ -15,6 +15,10 @@ Program foldKnownSizes(Program program);
 /// Joins what exporters take apart, so that it runs and differentiates as our own layers do.
 Program recognizePatterns(Program program);
 
+/// A rule follows a chain of ops no further than this, so that a long one is not walked again for each
+/// reader.
+inline constexpr int kLongestChain = 16;
+
 /// The rules of `recognizePatterns`.
 ValueId recognizeActivation(GraphEditor& graph, const Instruction& instruction);
 ValueId recognizeNorm(GraphEditor& graph, const Instruction& instruction);

@@ -29,8 +29,9 @@ struct Scores {
 
 /// What `id` is a multiple of. The factor goes into `scale`.
 ValueId unscaled(const GraphEditor& graph, ValueId id, double& scale) {
-  for (const Instruction* step = graph.definition(id); step != nullptr; step = graph.definition(id)) {
-    if (step->op != Op::Multiply && step->op != Op::Divide) break;
+  for (int length = 0; length < kLongestChain; ++length) {
+    const Instruction* step = graph.definition(id);
+    if (step == nullptr || (step->op != Op::Multiply && step->op != Op::Divide)) break;
     const int side = step->op == Op::Multiply && graph.number(step->inputs[0]) ? 0 : 1;
     const std::optional<double> number = graph.number(step->inputs[side]);
     if (!number) break;

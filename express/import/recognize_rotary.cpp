@@ -67,7 +67,8 @@ ValueId sourceOfRows(const GraphEditor& graph, const Instruction& step) {
 
 /// Whether the last axis has `size` positions, of which the second half repeats the first.
 bool halvesMatch(GraphEditor& graph, ValueId id, int64_t size) {
-  while (id != kNoValue && graph.rankOf(id) > 0 && graph.sizes().shapeOf(id).back().is(size)) {
+  for (int length = 0; length < kLongestChain; ++length) {
+    if (id == kNoValue || graph.rankOf(id) == 0 || !graph.sizes().shapeOf(id).back().is(size)) return false;
     if (const Tensor table = graph.constant(id)) return rowsRepeat(table);
     const Instruction* step = graph.definition(id);
     if (step == nullptr) return false;

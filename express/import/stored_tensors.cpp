@@ -38,14 +38,21 @@ class UseAnalysis {
  public:
   UseAnalysis(const Program& program, const std::vector<Origin>& inputs)
       : program_(program),
-        producers_(producersOf(program)),
         origins_(program.values.size(), Origin::Fixed),
         uses_(program.values.size()),
-        isOnlyAngle_(program.values.size(), true) {
+        isOnlyAngle_(program.values.size(), true),
+        isStraightFromLayer_(program.values.size()) {
     for (size_t i = 0; i < std::min(inputs.size(), program.inputs.size()); ++i)
       origins_[program.inputs[i]] = inputs[i];
     for (const Instruction& instruction : program.instructions) {
-      for (const ValueId id : instruction.outputs) origins_[id] = originOf(instruction);
+      const Origin origin = originOf(instruction);
+      const bool passesOn = infoOf(instruction.op).opClass == OpClass::View || instruction.op == Op::Cast;
+      for (const ValueId id : instruction.outputs) {
+        origins_[id] = origin;
+        isStraightFromLayer_[id] = isLayer(instruction.op)
+                                       ? origin != Origin::Fixed
+                                       : passesOn && isStraightFromLayer_[instruction.inputs[0]];
+      }
     }
     for (const ValueId id : program.outputs) {
       isOnlyAngle_[id] = false;
@@ -116,31 +123,22 @@ class UseAnalysis {
     return hasBody;
   }
 
-  bool comesStraightFromLayer(ValueId id) const {
-    while (producers_[id] >= 0) {
-      const Instruction& step = program_.instructions[producers_[id]];
-      if (isLayer(step.op)) return origins_[id] != Origin::Fixed;
-      if (infoOf(step.op).opClass != OpClass::View && step.op != Op::Cast) break;
-      id = step.inputs[0];
-    }
-    return false;
-  }
-
   Uses useOf(const Instruction& instruction, size_t operand) const {
     const Op op = instruction.op;
     if (op == Op::BatchNorm && (operand == 1 || operand == 2)) return {.statistic = true};
     if (isLayer(op) || (isLookup(op) && operand == 0)) return {.weight = true};
-    if (op == Op::Add && comesStraightFromLayer(instruction.inputs[1 - operand]))
+    if (op == Op::Add && isStraightFromLayer_[instruction.inputs[1 - operand]])
       return {.bias = true, .inner = true};
     if (origins_[instruction.outputs[0]] == Origin::Layer) return {.inner = true};
     return {.onInput = operand == 0 || (op != Op::Subtract && op != Op::Divide)};
   }
 
   const Program& program_;
-  std::vector<int> producers_;
   std::vector<Origin> origins_;
   std::vector<Uses> uses_;
   std::vector<bool> isOnlyAngle_;
+  /// But for views and casts.
+  std::vector<bool> isStraightFromLayer_;
 };
 // NOLINTEND(misc-no-recursion)
 
