@@ -8,7 +8,7 @@
 #include "core/shape_math.hpp"
 #include "express/apply.hpp"
 #include "formats/onnx/writer/graph_builder.hpp"
-#include "formats/onnx/writer/network_fusions.hpp"
+#include "formats/onnx/writer/layer_converters.hpp"
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/indexing.hpp"

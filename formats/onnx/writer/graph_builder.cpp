@@ -24,7 +24,8 @@ constexpr size_t kLargestFoldedView = 64 << 10;
 const Converter* converterOf(Op op) {
   static const std::map<Op, Converter> kTable = [] {
     std::map<Op, Converter> table;
-    for (const auto family : {elementwiseConverters, arrayConverters, networkConverters,
+    for (const auto family : {elementwiseConverters, arrayConverters, layerConverters, poolConverters,
+                              resamplingConverters, attentionConverters, recurrentConverters, lossConverters,
                               controlFlowConverters, quantizedConverters}) {
       for (const Converter& row : family()) table.emplace(row.op, row);
     }
@@ -283,5 +284,11 @@ VARP sizeOf(const VARP& x, int64_t axis) {
 }
 
 VARP countTo(const VARP& count) { return apply(Op::Iota, {reshape(count, {})}, {{"count", FromOperand{0}}}); }
+
+Ints axesFrom(int64_t first, int rank) {
+  Ints axes = allAxes(rank);
+  axes.erase(axes.begin(), axes.begin() + first);
+  return axes;
+}
 
 }  // namespace lz::onnx_writer

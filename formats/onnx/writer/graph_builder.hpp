@@ -126,7 +126,12 @@ using Converters = std::vector<Converter>;
 
 Converters elementwiseConverters();
 Converters arrayConverters();
-Converters networkConverters();
+Converters layerConverters();
+Converters poolConverters();
+Converters resamplingConverters();
+Converters attentionConverters();
+Converters recurrentConverters();
+Converters lossConverters();
 Converters controlFlowConverters();
 Converters quantizedConverters();
 
@@ -136,5 +141,7 @@ Converters quantizedConverters();
 VARP sizeOf(const VARP& x, int64_t axis);
 /// `arange` for a count in a variable of one element.
 VARP countTo(const VARP& count);
+/// `first`, ..., `rank` - 1.
+Ints axesFrom(int64_t first, int rank);
 
 }  // namespace lz::onnx_writer

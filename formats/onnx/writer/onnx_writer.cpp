@@ -101,9 +101,7 @@ class DocumentBuilder {
   /// The first name that a wire gets stays.
   void name(Wire wire, const std::string& wanted) {
     std::string& given = nameOf(wire);
-    if (!given.empty()) return;
-    given = wanted;
-    for (int suffix = 1; !taken_.insert(given).second; ++suffix) given = message(wanted, "_", suffix);
+    if (given.empty()) given = claimName(wanted, taken_);
   }
 
   /// Patterns may find a loaded model's weight by the node that uses it, so that node keeps its name.
