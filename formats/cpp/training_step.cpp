@@ -14,6 +14,7 @@
 #include "lazulite/ops/reduction.hpp"
 #include "lazulite/optim/optimizers.hpp"
 #include "lazulite/random_state.hpp"
+#include "train/optim/formulas.hpp"
 
 namespace lz::cpp {
 namespace {
@@ -56,7 +57,7 @@ class StepBuilder {
     }
     roots.push_back(pause({}));  // marks where the updates begin
     if (key_) next_.emplace_back(key_, key_ + randomOps_);
-    options_.optimizer == "sgd" ? updateBySgd(gradients) : updateByAdamW(gradients);
+    options_.optimizer == "sgd" ? addSgd(gradients) : addAdamW(gradients);
 
     const size_t firstPair = roots.size();
     for (const auto& [old, next] : next_) roots.insert(roots.end(), {old, cast(next, old.dtype())});
@@ -126,39 +127,41 @@ class StepBuilder {
     return crossEntropy(output, addInput("labels", {DType::Int64, shape}));
   }
 
-  void updateBySgd(const VARPS& gradients) {
+  /// `formula` changes a parameter and its `stateCount` tensors of state, which start as zeros.
+  template <typename Coefficients>
+  void updateEach(const VARPS& gradients, size_t stateCount,
+                  void (*formula)(VARP&, const VARP&, VARPS&, const Coefficients&),
+                  const Coefficients& coefficients) {
     for (size_t i = 0; i < trained_.size(); ++i) {
       if (!gradients[i]) continue;
-      VARP direction = gradients[i];
-      if (const double decay = options_.weightDecay.value_or(0); decay != 0)
-        direction = direction + trained_[i] * decay;
-      if (options_.momentum != 0) {
-        const VARP velocity = addState(Tensor::zeros(trained_[i].type()));
-        direction = next_.emplace_back(velocity, velocity * options_.momentum + direction).second;
-      }
-      next_.emplace_back(trained_[i], trained_[i] - direction * rate_);
+      VARPS old(stateCount);
+      for (VARP& each : old) each = addState(Tensor::zeros(trained_[i].type()));
+      VARPS state = old;
+      VARP parameter = trained_[i];
+      formula(parameter, gradients[i], state, coefficients);
+      for (size_t k = 0; k < stateCount; ++k) next_.emplace_back(old[k], state[k]);
+      next_.emplace_back(trained_[i], parameter);
     }
   }
 
+  void addSgd(const VARPS& gradients) {
+    const auto unlessZero = [](double value) { return value != 0 ? scalar(value) : VARP(); };
+    updateEach(gradients, options_.momentum != 0 ? 1 : 0, updateBySgd,
+               {rate_, unlessZero(options_.weightDecay.value_or(0)), unlessZero(options_.momentum)});
+  }
+
   /// `Adam` works its coefficients out between steps. Here no host does, so they are part of the graph.
-  void updateByAdamW(const VARPS& gradients) {
+  void addAdamW(const VARPS& gradients) {
     const AdamOptions adam;
     const VARP stepsBefore = addState(Tensor::scalar(0, DType::Float64));
     const VARP step = next_.emplace_back(stepsBefore, stepsBefore + 1).second;
     const VARP correction = sqrt(-expm1(step * std::log(adam.beta2)));
-    const VARP stepSize = rate_ * cast(correction / -expm1(step * std::log(adam.beta1)), DType::Float32);
-    const VARP epsilon = cast(correction * adam.epsilon, DType::Float32);
-    const VARP kept = 1 - rate_ * options_.weightDecay.value_or(0.01);
-    for (size_t i = 0; i < trained_.size(); ++i) {
-      if (!gradients[i]) continue;
-      const auto averaged = [&](const VARP& sample, double beta) {
-        const VARP average = addState(Tensor::zeros(trained_[i].type()));
-        return next_.emplace_back(average, average + (sample - average) * (1 - beta)).second;
-      };
-      const VARP first = averaged(gradients[i], adam.beta1);
-      const VARP second = averaged(gradients[i] * gradients[i], adam.beta2);
-      next_.emplace_back(trained_[i], trained_[i] * kept - first / (sqrt(second) + epsilon) * stepSize);
-    }
+    updateEach(gradients, 2, updateByAdam,
+               {.stepSize = rate_ * cast(correction / -expm1(step * std::log(adam.beta1)), DType::Float32),
+                .epsilon = cast(correction * adam.epsilon, DType::Float32),
+                .firstWeight = scalar(1 - adam.beta1),
+                .secondWeight = scalar(1 - adam.beta2),
+                .kept = 1 - rate_ * options_.weightDecay.value_or(0.01)});
   }
 
   const Model& model_;

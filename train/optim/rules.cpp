@@ -7,11 +7,14 @@
 #include "lazulite/ops/elementwise.hpp"
 #include "lazulite/ops/reduction.hpp"
 #include "lazulite/optim/optimizers.hpp"
+#include "train/optim/formulas.hpp"
 
 namespace lz {
 namespace {
 
 bool isOn(const OptimizerSettings& settings, const std::string& name) { return settings.at(name) != 0; }
+
+VARP onlyIf(bool isUsed, const VARP& coefficient) { return isUsed ? coefficient : VARP(); }
 
 /// Moves a running average toward `sample` by the share `weight`.
 void blend(VARP& average, const VARP& sample, const VARP& weight) {
@@ -21,6 +24,28 @@ void blend(VARP& average, const VARP& sample, const VARP& weight) {
 VARP rootMeanSquare(const VARP& x) { return sqrt(mean(square(x))); }
 
 }  // namespace
+
+void updateBySgd(VARP& parameter, const VARP& gradient, VARPS& state, const SgdCoefficients& coefficients) {
+  const auto& [rate, decay, momentum, undamped, nesterov] = coefficients;
+  VARP direction = decay ? gradient + parameter * decay : gradient;
+  if (momentum) {
+    VARP& velocity = state[0];
+    velocity = velocity * momentum + (undamped ? direction * undamped : direction);
+    direction = nesterov ? direction + velocity * momentum : velocity;
+  }
+  parameter = parameter - direction * rate;
+}
+
+void updateByAdam(VARP& parameter, const VARP& gradient, VARPS& state, const AdamCoefficients& coefficients) {
+  const auto& [stepSize, epsilon, firstWeight, secondWeight, decay, kept] = coefficients;
+  const VARP sample = decay ? gradient + parameter * decay : gradient;
+  blend(state[0], sample, firstWeight);
+  blend(state[1], sample * sample, secondWeight);
+  if (state.size() > 2) state[2] = maximum(state[2], state[1]);
+  const VARP direction = state[0] / (sqrt(state.back()) + epsilon);
+  if (kept) parameter = parameter * kept;
+  parameter = parameter - direction * stepSize;
+}
 
 SGD::SGD(const VARPS& parameters, const SGDOptions& options)
     : Optimizer({{"lr", options.lr},
@@ -51,14 +76,12 @@ std::vector<double> SGD::coefficients(const OptimizerSettings& settings, int64_t
 void SGD::update(const OptimizerSettings& settings, Update& next) const {
   enum : uint8_t { Rate, Decay, Momentum, Undamped };
   const VARPS& c = next.coefficients;
-  VARP direction = next.gradient;
-  if (isOn(settings, "weight_decay")) direction = direction + next.parameter * c[Decay];
-  if (isOn(settings, "momentum")) {
-    VARP& velocity = next.state[0];
-    velocity = velocity * c[Momentum] + (isOn(settings, "dampening") ? direction * c[Undamped] : direction);
-    direction = isOn(settings, "nesterov") ? direction + velocity * c[Momentum] : velocity;
-  }
-  next.parameter = next.parameter - direction * c[Rate];
+  updateBySgd(next.parameter, next.gradient, next.state,
+              {.rate = c[Rate],
+               .decay = onlyIf(isOn(settings, "weight_decay"), c[Decay]),
+               .momentum = onlyIf(isOn(settings, "momentum"), c[Momentum]),
+               .undamped = onlyIf(isOn(settings, "dampening"), c[Undamped]),
+               .nesterov = isOn(settings, "nesterov")});
 }
 
 Adam::Adam(const VARPS& parameters, const AdamOptions& options, bool decoupled)
@@ -102,13 +125,13 @@ void Adam::update(const OptimizerSettings& settings, Update& next) const {
   const VARPS& c = next.coefficients;
   const bool decays = isOn(settings, "weight_decay");
   const bool decoupled = isOn(settings, "decoupled_weight_decay");
-  const VARP gradient = decays && !decoupled ? next.gradient + next.parameter * c[Decay] : next.gradient;
-  blend(next.state[0], gradient, c[FirstWeight]);
-  blend(next.state[1], gradient * gradient, c[SecondWeight]);
-  if (isOn(settings, "amsgrad")) next.state[2] = maximum(next.state[2], next.state[1]);
-  const VARP direction = next.state[0] / (sqrt(next.state.back()) + c[Epsilon]);
-  if (decays && decoupled) next.parameter = next.parameter * c[Decay];
-  next.parameter = next.parameter - direction * c[StepSize];
+  updateByAdam(next.parameter, next.gradient, next.state,
+               {.stepSize = c[StepSize],
+                .epsilon = c[Epsilon],
+                .firstWeight = c[FirstWeight],
+                .secondWeight = c[SecondWeight],
+                .decay = onlyIf(decays && !decoupled, c[Decay]),
+                .kept = onlyIf(decays && decoupled, c[Decay])});
 }
 
 RMSprop::RMSprop(const VARPS& parameters, const RMSpropOptions& options)
