@@ -71,6 +71,7 @@ void requireModelName(const std::string& name) {
 
 std::string floatText(double value) {
   const auto narrow = static_cast<float>(value);
+  if (std::isnan(narrow)) return "NAN";
   if (std::isinf(narrow)) return narrow < 0 ? "-kInfinity" : "kInfinity";
   char digits[32];
   std::string text(digits, std::to_chars(digits, std::end(digits), narrow).ptr);
