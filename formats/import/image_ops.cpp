@@ -43,6 +43,7 @@ VARP spaceToDepth(const VARP& x, int64_t block, BlockOrder order) {
 
 VARP localResponseNorm(const VARP& x, int64_t size, double alpha, double beta, double bias) {
   spatialAxes(x);
+  if (size < 1) fail<ShapeError>("a norm over ", size, " channels is not possible; it needs at least 1");
   const VARP squares = unsqueeze(flatten(square(x), 2), {1});
   const VARP means =
       averagePool(squares, {size, 1}, {.stride = {1}, .padding = {(size - 1) / 2, 0, size / 2, 0}});

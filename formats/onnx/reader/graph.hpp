@@ -1,4 +1,4 @@
-// An ONNX file as plain structures, so that only the parser needs protobuf's headers.
+// An ONNX file as plain structures, so that converters need none of protobuf's headers.
 #pragma once
 
 #include <map>

@@ -1,5 +1,4 @@
 // From protobuf messages to plain structures: the file itself, and the standard's function bodies.
-#include <google/protobuf/wire_format_lite.h>
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
@@ -10,6 +9,7 @@
 #include "core/shape_math.hpp"
 #include "formats/onnx/reader/external_data.hpp"
 #include "formats/onnx/reader/graph.hpp"
+#include "formats/onnx/reader/wire.hpp"
 
 namespace lz::onnx_reader {
 namespace {
@@ -137,53 +137,41 @@ Declaration declarationOf(const ::onnx::ValueInfoProto& proto) {
   return declared;
 }
 
-using Bytes = std::span<const std::byte>;
 /// Where in the file the main graph's initializers have their raw data.
 using RawData = std::unordered_map<const TensorProto*, Bytes>;
 
 /// Parses `bytes` into `proto`, but hands each value of the field `number` to `take` instead.
-template <typename Take>
-bool parseExcept(Bytes bytes, google::protobuf::MessageLite& proto, int number, Take take) {
-  using Wire = google::protobuf::internal::WireFormatLite;
-  const auto merge = [&](Bytes fields) {
-    return fields.empty() ||
-           proto.MergeFromString({reinterpret_cast<const char*>(fields.data()), fields.size()});
+void parseExcept(Bytes bytes, google::protobuf::MessageLite& proto, int number,
+                 const std::function<void(Bytes)>& take) {
+  const std::byte* unmerged = bytes.data();
+  const auto mergeUpTo = [&](const std::byte* end) {
+    const std::string_view fields(reinterpret_cast<const char*>(unmerged), end - unmerged);
+    if (!fields.empty() && !proto.MergeFromString(fields)) failAsDamaged();
   };
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  const auto position = [&] { return static_cast<size_t>(stream.CurrentPosition()); };
-  size_t merged = 0;
-  for (size_t start = 0; start < bytes.size(); start = position()) {
-    const uint32_t tag = stream.ReadTag();
-    if (tag != Wire::MakeTag(number, Wire::WIRETYPE_LENGTH_DELIMITED)) {
-      if (!Wire::SkipField(&stream, tag)) return false;
-      continue;
-    }
-    int size = 0;
-    if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) return false;
-    if (!merge(bytes.subspan(merged, start - merged)) || !take(bytes.subspan(position() - size, size)))
-      return false;
-    merged = position();
-  }
-  return merge(bytes.subspan(merged));
+  forEachField(bytes, [&](const WireField& field) {
+    if (field.number != number) return;
+    mergeUpTo(field.whole.data());
+    take(field.contents);
+    unmerged = field.whole.data() + field.whole.size();
+  });
+  mergeUpTo(bytes.data() + bytes.size());
 }
 
 /// Protobuf would copy the weights, so they are left in the file.
-bool parseWithoutWeights(const FileContents& file, ::onnx::ModelProto& model, RawData& rawData) {
-  return parseExcept(file.bytes, model, ::onnx::ModelProto::kGraphFieldNumber, [&](Bytes graphBytes) {
+RawData parseWithoutWeights(Bytes bytes, ::onnx::ModelProto& model) {
+  RawData rawData;
+  parseExcept(bytes, model, ::onnx::ModelProto::kGraphFieldNumber, [&](Bytes graphBytes) {
     ::onnx::GraphProto& graph = *model.mutable_graph();
-    return parseExcept(
-        graphBytes, graph, ::onnx::GraphProto::kInitializerFieldNumber, [&](Bytes tensorBytes) {
-          TensorProto& tensor = *graph.add_initializer();
-          return parseExcept(tensorBytes, tensor, TensorProto::kRawDataFieldNumber, [&](Bytes raw) {
-            rawData[&tensor] = raw;
-            return true;
-          });
-        });
+    parseExcept(graphBytes, graph, ::onnx::GraphProto::kInitializerFieldNumber, [&](Bytes tensorBytes) {
+      TensorProto& tensor = *graph.add_initializer();
+      parseExcept(tensorBytes, tensor, TensorProto::kRawDataFieldNumber,
+                  [&](Bytes raw) { rawData[&tensor] = raw; });
+    });
   });
+  return rawData;
 }
 
-// NOLINTBEGIN(misc-no-recursion): as deep as subgraphs nest, which protobuf's parser limits
+// NOLINTBEGIN(misc-no-recursion): as deep as subgraphs nest, which is at most kMostNesting
 class Parser {
  public:
   /// `owner` holds the messages, to which the attributes point.
@@ -230,7 +218,6 @@ class Parser {
 
  private:
   StoredNode nodeOf(const ::onnx::NodeProto& proto) {
-    if (++nodes_ > kMostNodes) fail<FileError>("it has more nodes than the limit of ", kMostNodes);
     StoredNode node{.name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name(),
                     .domain = domainOf(proto.domain()),
                     .op = proto.op_type(),
@@ -324,7 +311,6 @@ class Parser {
   RawData rawData_;
   ExternalData externalData_;
   std::shared_ptr<const void> owner_;
-  int64_t nodes_ = 0;
 };
 // NOLINTEND(misc-no-recursion)
 
@@ -368,16 +354,9 @@ ElementType elementType(int64_t code) {
 }
 
 StoredModel parseModel(const FileContents& file) {
-  if (file.bytes.size() > INT_MAX) {
-    fail<FileError>("an ONNX file cannot be larger than 2 GB; its weights belong in external data");
-  }
+  requireWithinLimits(file.bytes);
   const auto proto = std::make_shared<::onnx::ModelProto>();
-  RawData rawData;
-  if (!parseWithoutWeights(file, *proto, rawData)) {
-    fail<FileError>(
-        "it starts like an ONNX file, but is truncated or damaged, or nests deeper than the limit of ",
-        kMostNesting);
-  }
+  RawData rawData = parseWithoutWeights(file.bytes, *proto);
   if (!proto->has_graph()) fail<FileError>("it starts like an ONNX file, but has no graph");
   Parser parser(file, std::move(rawData), proto);
   StoredModel model{.name = proto->graph().name(),
@@ -422,19 +401,19 @@ StoredFunction standardBody(const StoredNode& node, int64_t version, const Bound
     AttributeProto& copy = *call.add_attribute() = *static_cast<const AttributeProto*>(attribute->source);
     copy.set_name(name);
   }
-  try {
-    schema.Verify(call);
-  } catch (const std::runtime_error& error) {
-    fail<FileError>(error.what());
-  }
 
   const auto body = std::make_shared<::onnx::FunctionProto>();
-  if (!schema.HasContextDependentFunction()) {
-    *body = *schema.GetFunction(versionFor(schema.function_opset_versions(), version));
-  } else if (!schema.BuildContextDependentFunction(
-                 ::onnx::FunctionBodyBuildContextImpl(call, types), *body,
-                 versionFor(schema.context_dependent_function_opset_versions(), version))) {
-    fail<FileError>("the standard does not define it for these inputs and attributes");
+  try {
+    schema.Verify(call);
+    if (!schema.HasContextDependentFunction()) {
+      *body = *schema.GetFunction(versionFor(schema.function_opset_versions(), version));
+    } else if (!schema.BuildContextDependentFunction(
+                   ::onnx::FunctionBodyBuildContextImpl(call, types), *body,
+                   versionFor(schema.context_dependent_function_opset_versions(), version))) {
+      fail("the standard does not define it for these inputs and attributes");
+    }
+  } catch (const std::runtime_error& error) {
+    fail<FileError>(error.what());
   }
   for (const auto& [name, attribute] : schema.attributes()) {
     if (!attribute.default_value.name().empty()) *body->add_attribute_proto() = attribute.default_value;

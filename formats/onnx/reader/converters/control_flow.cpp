@@ -158,7 +158,8 @@ VARPS scanned(const Node& n, const VARPS& operands, std::string_view directions)
   if (count < 1 || count > std::ssize(operands)) fail<FileError>("it cannot scan ", count, " of its inputs");
   const auto entry = [&](std::string_view list, size_t i) {
     const Ints values = n.ints(list, Ints{});
-    return values.empty() ? 0 : values.at(i);
+    if (!values.empty() && i >= values.size()) fail<FileError>("the attribute \"", list, "\" is too short");
+    return values.empty() ? 0 : values[i];
   };
   const VARPS state(operands.begin(), operands.end() - count);
   VARPS sequences(operands.end() - count, operands.end());

@@ -36,6 +36,11 @@ VARP fusedMatMul(const Node& n) {
 
 /// The activation that ONNX Runtime has fused into a convolution or a product.
 VARP activated(const Node& n, const VARP& x, const std::vector<double>& settings) {
+  const auto setting = [&](size_t index) {
+    if (index >= settings.size())
+      fail<FileError>("its activation needs more than ", settings.size(), " parameters");
+    return settings[index];
+  };
   switch (n.choice("activation", {"", "Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Clip"})) {
     case 0:
       return x;
@@ -46,11 +51,11 @@ VARP activated(const Node& n, const VARP& x, const std::vector<double>& settings
     case 3:
       return tanh(x);
     case 4:
-      return leakyRelu(x, settings.at(0));
+      return leakyRelu(x, setting(0));
     case 5:
-      return hardSigmoid(x, settings.at(0), settings.at(1));
+      return hardSigmoid(x, setting(0), setting(1));
     default:
-      return hardtanh(x, settings.at(0), settings.at(1));
+      return hardtanh(x, setting(0), setting(1));
   }
 }
 

@@ -82,7 +82,8 @@ Values inserted(const Node& n) {
   Sequence sequence = sequenceIn(n);
   const VARP& item = n.input(1);
   const VARP position = positionIn(sequence, n, 2, true);
-  if (const std::optional<int64_t> known = listedPosition(sequence, position)) {
+  const std::optional<int64_t> known = listedPosition(sequence, position);
+  if (known && std::ssize(sequence.items) < kMostListedItems) {
     sequence.items.insert(sequence.items.begin() + *known, item);
     return {valueOf(std::move(sequence))};
   }

@@ -1,5 +1,6 @@
 // Converters of the ops that make, reshape, cut, join and pad tensors.
 #include <algorithm>
+#include <utility>
 
 #include "core/ops/slicing.hpp"
 #include "formats/import/image_ops.hpp"
@@ -120,6 +121,9 @@ VARPS splitUp(const Node& n) {
   const int axis = n.axis(n.input(0), 0);
   const VARP sizes = n.listOf("split", 1);
   if (!sizes) return applyAll(Op::Split, {n.input(0)}, {{"axis", axis}, {"count", n.outputCount()}});
+  if (std::cmp_not_equal(declaredType(sizes).count(), n.outputCount())) {
+    fail<ShapeError>("it has ", n.outputCount(), " outputs, but their sizes are ", declaredType(sizes));
+  }
   return OpCall(Op::Split, {n.input(0)}, {{"axis", axis}}).list("sizes", sizes).outputs();
 }
 
