@@ -1,4 +1,6 @@
-// The ONNX reader.
+// The ONNX reader. The model has a file "weights" beside it, for its external data.
+
+#include <vector>
 
 #include "lazulite/lazulite.hpp"
 #include "tests/fuzz/run_once.hpp"
@@ -6,6 +8,9 @@
 
 namespace lz::fuzz {
 
-void useOnnx(Bytes input) { runOnce(*Module::load(input)); }
+void useOnnx(Bytes input) {
+  [[maybe_unused]] static const auto kWeights = scratchFile("weights", std::vector(64, std::byte{1}));
+  runOnce(*Module::load(scratchFile("model.onnx", input)));
+}
 
 }  // namespace lz::fuzz
