@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/message.hpp"
-#include "formats/tokenizer/unicode.hpp"
+#include "formats/text/unicode.hpp"
 
 namespace lz {
 

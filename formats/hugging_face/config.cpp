@@ -2,120 +2,14 @@
 #include "formats/hugging_face/config.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "core/message.hpp"
+#include "formats/hugging_face/json_keys.hpp"
 
 namespace lz::hugging_face {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr int64_t kLargestSize = int64_t{1} << 24;
 constexpr int64_t kMostLayers = 1024;
-constexpr int kDeepestNesting = 64;
-
-Json parseObject(std::string_view text, std::string_view file) {
-  // Copying and printing JSON recurse.
-  const auto limitDepth = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
-    if (depth > kDeepestNesting) fail<FileError>(file, " is nested deeper than ", kDeepestNesting, " levels");
-    return true;
-  };
-  try {
-    Json json = Json::parse(text, limitDepth);
-    if (!json.is_object()) fail<FileError>(file, " does not hold a JSON object");
-    return json;
-  } catch (const Json::exception& error) {
-    fail<FileError>(file, " is not valid JSON: ", error.what());
-  }
-}
-
-std::string textOf(const Json& json) {
-  try {
-    return json.dump(2) + "\n";
-  } catch (const Json::exception& error) {
-    fail("labels and names must be UTF-8: ", error.what());
-  }
-}
-
-/// Moves settings between a JSON object and variables, in one direction or the other. When it reads, a key
-/// that is missing leaves its variable as it is.
-class Keys {
- public:
-  Keys(Json& json, std::string_view file, bool writes) : json_(json), file_(file), writes_(writes) {}
-
-  bool writes() const { return writes_; }
-  bool has(const char* key) const { return json_.contains(key) && !json_[key].is_null(); }
-  /// The keys of an object under this one.
-  Keys under(const char* key) const {
-    if (!writes_ && !json_[key].is_object()) refuse(key, "it must be an object");
-    return {json_[key], file_, writes_};
-  }
-
-  template <typename T>
-  void operator()(const char* key, T& value) const {
-    if (writes_) {
-      json_[key] = value;
-    } else if (json_.contains(key)) {
-      try {
-        value = json_[key].get<T>();
-      } catch (const Json::exception& error) {
-        refuse(key, error.what());
-      }
-    }
-  }
-
-  template <typename T>
-  void operator()(const char* key, std::optional<T>& value) const {
-    if (writes_) {
-      json_[key] = value ? Json(*value) : Json();
-    } else if (json_.contains(key)) {
-      value.reset();
-      if (has(key)) (*this)(key, value.emplace());
-    }
-  }
-
-  /// An integer, a list of them or an optional one, from 1 to `most`.
-  template <typename T>
-  void size(const char* key, T& value, int64_t most = kLargestSize) const {
-    if (!writes_ && has(key)) {
-      for (const Json& each : json_[key]) {
-        if (!each.is_number_integer() || each < 1 || each > most)
-          refuse(key, message("it must be a whole number from 1 to ", most));
-      }
-    }
-    (*this)(key, value);
-  }
-
-  /// A size that may be given for both axes of an image.
-  void side(const char* key, int64_t& value) const {
-    if (!writes_ && has(key) && json_[key].is_array()) {
-      if (json_[key].size() != 2 || json_[key][0] != json_[key][1])
-        refuse(key, "only squares are implemented");
-      json_[key] = Json(json_[key][0]);
-    }
-    size(key, value);
-  }
-
-  /// An option of which one value is implemented.
-  void only(const char* key, const Json& implemented) const {
-    if (!writes_ && has(key) && json_[key] != implemented) {
-      refuse(key, implemented.is_null() ? "that is not implemented"
-                                        : "only " + implemented.dump() + " is implemented");
-    }
-  }
-
-  [[noreturn]] void refuse(const char* key, std::string_view cause) const {
-    constexpr size_t kShown = 80;
-    fail<FileError>(file_, " has \"", key, "\": ", json_[key].dump(-1, ' ', true).substr(0, kShown), ", but ",
-                    cause);
-  }
-
- private:
-  Json& json_;
-  std::string_view file_;
-  bool writes_;
-};
 
 template <typename Encoder>
 void describeEncoder(const Keys& keys, Encoder& c) {
@@ -374,71 +268,6 @@ std::vector<std::string> readClassNames(std::string_view text) {
   } catch (const Json::exception&) {
     return {};
   }
-}
-
-ImagePreprocessing readPreprocessing(std::string_view text, int64_t channels) {
-  constexpr const char* kFile = "preprocessor_config.json";
-  Json json = parseObject(text, kFile);
-  const Keys keys(json, kFile, false);
-  ImagePreprocessing result{.channels = static_cast<int>(channels)};
-  const auto readSize = [&](const char* key) {
-    if (!keys.has(key)) return;
-    const bool isObject = json[key].is_object();
-    const Keys holder = isObject ? keys.under(key) : keys;
-    const char* both = isObject ? "shortest_edge" : key;
-    holder.size(holder.has("height") ? "height" : both, result.height);
-    holder.size(holder.has("width") ? "width" : both, result.width);
-  };
-  readSize("size");
-  // ConvNeXt's processor, which ResNets use, crops only below this size.
-  constexpr int64_t kLargestCropped = 383;
-  double keptShare = 0;
-  bool crops = false;
-  if (keys.has("crop_pct")) keys("crop_pct", keptShare);
-  if (keys.has("do_center_crop")) keys("do_center_crop", crops);
-  if (keptShare > 0.01 && result.height <= kLargestCropped) {
-    result.resizeTo = static_cast<int64_t>(static_cast<double>(result.height) / keptShare);
-  } else if (crops && keys.has("crop_size")) {
-    result.resizeTo = result.height;
-    readSize("crop_size");
-  }
-
-  // Pillow's numbers for its filters.
-  int filter = 2;
-  keys("resample", filter);
-  result.filter = filter == 0   ? ImageFilter::Nearest
-                  : filter == 2 ? ImageFilter::Bilinear
-                                : ImageFilter::Bicubic;
-  bool rescales = true;
-  bool normalizes = true;
-  double factor = 1.0 / 255;
-  keys("do_rescale", rescales);
-  keys("do_normalize", normalizes);
-  keys("rescale_factor", factor);
-  const auto perChannel = [&](const char* key, float unlessNormalized) {
-    std::vector<float> values(channels, normalizes ? 0.5F : unlessNormalized);
-    if (normalizes && keys.has(key) && json[key].is_number())
-      json[key] = std::vector<Json>(channels, json[key]);
-    if (normalizes && keys.has(key)) keys(key, values);
-    for (float& value : values) value = static_cast<float>(value / (255 * (rescales ? factor : 1)));
-    return values;
-  };
-  result.mean = perChannel("image_mean", 0);
-  result.deviation = perChannel("image_std", 1);
-  return result;
-}
-
-std::map<std::string, std::string> readShardIndex(std::string_view text) {
-  constexpr const char* kFile = "model.safetensors.index.json";
-  Json json = parseObject(text, kFile);
-  std::map<std::string, std::string> files;
-  Keys(json, kFile, false)("weight_map", files);
-  if (files.empty()) fail<FileError>(kFile, R"( has no "weight_map")");
-  return files;
-}
-
-std::string writeShardIndex(const std::map<std::string, std::string>& files, size_t totalBytes) {
-  return textOf({{"metadata", {{"total_size", totalBytes}}}, {"weight_map", files}});
 }
 
 }  // namespace lz::hugging_face

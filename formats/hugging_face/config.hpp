@@ -27,8 +27,4 @@ std::vector<std::string> readClassNames(std::string_view text);
 /// From the text of preprocessor_config.json.
 ImagePreprocessing readPreprocessing(std::string_view text, int64_t channels);
 
-/// The file of each tensor, from and to the text of model.safetensors.index.json.
-std::map<std::string, std::string> readShardIndex(std::string_view text);
-std::string writeShardIndex(const std::map<std::string, std::string>& files, size_t totalBytes);
-
 }  // namespace lz::hugging_face

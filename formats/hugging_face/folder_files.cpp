@@ -7,7 +7,7 @@
 #include "core/message.hpp"
 #include "express/files/atomic_write.hpp"
 #include "express/files/file_contents.hpp"
-#include "formats/hugging_face/config.hpp"
+#include "formats/hugging_face/json_keys.hpp"
 #include "lazulite/safetensors.hpp"
 
 namespace lz::hugging_face {
@@ -17,11 +17,23 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSingleFile = "model.safetensors";
 constexpr const char* kIndexFile = "model.safetensors.index.json";
-constexpr size_t kMaxTextBytes = 100'000'000;
 
 bool isPresent(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
+}
+
+/// The file of each tensor.
+std::map<std::string, std::string> readShardIndex(std::string_view text) {
+  Json json = parseObject(text, kIndexFile);
+  std::map<std::string, std::string> files;
+  Keys(json, kIndexFile, false)("weight_map", files);
+  if (files.empty()) fail<FileError>(kIndexFile, R"( has no "weight_map")");
+  return files;
+}
+
+std::string writeShardIndex(const std::map<std::string, std::string>& files, size_t totalBytes) {
+  return textOf({{"metadata", {{"total_size", totalBytes}}}, {"weight_map", files}});
 }
 
 fs::path shardPath(const fs::path& folder, const std::string& name) {
@@ -71,11 +83,20 @@ std::optional<std::string> readText(const fs::path& folder, std::string_view nam
   if (!isPresent(folder / name)) return {};
   try {
     const FileContents file = FileContents::map(folder / name);
-    if (file.bytes.size() > kMaxTextBytes) fail<FileError>("it is past the limit of 100 MB");
+    if (file.bytes.size() > kMostFileBytes) fail<FileError>("it is past the limit of 100 MB");
     return std::string(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
   } catch (const Error&) {
     rethrowWithContext(message(name, ": "));
   }
+}
+
+std::optional<std::string> readCompanion(const fs::path& file, std::string_view name) {
+  const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
+  std::error_code ignored;
+  const auto placeOf = [&](const fs::path& path) { return fs::canonical(path, ignored).parent_path(); };
+  if (isPresent(folder / name) && !isOwnFile(folder, name) && placeOf(folder / name) != placeOf(file))
+    fail<FileError>(name, " is a link that leaves the folder; put a copy in its place");
+  return readText(folder, name);
 }
 
 void writeText(const fs::path& folder, std::string_view name, std::string_view text) {

@@ -5,11 +5,17 @@
 
 namespace lz::hugging_face {
 
+/// Of any file but the weights.
+inline constexpr size_t kMostFileBytes = 100'000'000;
+
 /// Whether it exists, and any link leads within the folder, or from a snapshot in the hub's cache to its
 /// blobs.
 bool isOwnFile(const std::filesystem::path& folder, std::string_view name);
 /// Nothing if there is no such file.
 std::optional<std::string> readText(const std::filesystem::path& folder, std::string_view name);
+/// The same for one beside `file` whose text is passed on unchecked. So a link may lead only to an own file,
+/// or to where `file` really lies.
+std::optional<std::string> readCompanion(const std::filesystem::path& file, std::string_view name);
 void writeText(const std::filesystem::path& folder, std::string_view name, std::string_view text);
 
 struct Weights {

@@ -7,7 +7,7 @@
 #include <ctime>
 
 #include "core/message.hpp"
-#include "formats/tokenizer/patterns.hpp"
+#include "formats/text/finding.hpp"
 
 namespace lz::jinja {
 namespace {
@@ -77,15 +77,14 @@ Value stripped(const std::string& whole, const Value& characters, bool left, boo
   return Value(whole.substr(begin, std::max(begin, end) - begin));
 }
 
-/// Changes ASCII letters alone, which serves the names of roles.
-Value withCase(std::string_view name, const std::string& given) {
-  std::string result = text::lowercased(given);
-  const auto isLetter = [](char each) { return each >= 'a' && each <= 'z'; };
-  for (size_t i = 0; i < result.size(); ++i) {
-    const bool startsWord =
-        i == 0 || (name == "title" && std::strchr(" \t\n-([{<", result[i - 1]) != nullptr);
-    if (isLetter(result[i]) && (name == "upper" || startsWord))
-      result[i] = static_cast<char>(result[i] - 'a' + 'A');
+/// In lower case, but for the first character and any that follows one of `separators`.
+Value capitalized(std::string_view given, std::string_view separators) {
+  std::string result;
+  for (size_t end = 0; end < given.size();) {
+    const size_t start = end;
+    text::nextCharacter(given, end);
+    const bool startsWord = start == 0 || separators.find(given[start - 1]) != std::string_view::npos;
+    result += (startsWord ? text::uppercased : text::lowercased)(given.substr(start, end - start));
   }
   return Value(std::move(result));
 }
@@ -124,8 +123,8 @@ Value timeNow(const std::string& format) {
   std::tm local{};
   localtime_r(&now, &local);
   std::array<char, 256> formatted{};
-  return Value(std::string(formatted.data(),
-                           std::strftime(formatted.data(), formatted.size(), format.c_str(), &local)));
+  const size_t length = std::strftime(formatted.data(), formatted.size(), format.c_str(), &local);
+  return Value(text::repaired({formatted.data(), length}));
 }
 
 }  // namespace
@@ -174,7 +173,9 @@ Value applyFilter(std::string_view name, const Arguments& arguments) {
   if (name == "trim" || name == "strip" || name == "lstrip" || name == "rstrip")
     return stripped(subject.printed(), arguments.get(1, "chars"), name != "rstrip", name != "lstrip");
   if (name == "lower") return Value(text::lowercased(subject.printed()));
-  if (name == "upper" || name == "title" || name == "capitalize") return withCase(name, subject.printed());
+  if (name == "upper") return Value(text::uppercased(subject.printed()));
+  if (name == "capitalize") return capitalized(subject.printed(), "");
+  if (name == "title") return capitalized(subject.printed(), " \t\n-([{<");
   if (name == "startswith") return Value(subject.text().starts_with(arguments.get(1).text()));
   if (name == "endswith") return Value(subject.text().ends_with(arguments.get(1).text()));
   if (name == "split")

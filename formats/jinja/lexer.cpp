@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "core/message.hpp"
-#include "formats/tokenizer/patterns.hpp"
+#include "formats/text/finding.hpp"
 
 namespace lz::jinja {
 namespace {

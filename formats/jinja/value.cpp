@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "formats/text/unicode.hpp"
 
 namespace lz::jinja {
 namespace {
@@ -22,6 +23,16 @@ std::vector<uint32_t> characterOffsets(const std::string& text) {
     if (startsCharacter(text[i])) offsets.push_back(i);
   }
   return offsets;
+}
+
+/// Empty past either end. Its cost goes with the index, and not with the text.
+std::string_view characterAt(std::string_view whole, int64_t index) {
+  size_t start = index < 0 ? whole.size() : 0;
+  for (; index < 0 && start > 0; ++index) text::previousCharacter(whole, start);
+  for (; index > 0 && start < whole.size(); --index) text::nextCharacter(whole, start);
+  size_t end = start;
+  if (index == 0 && start < whole.size()) text::nextCharacter(whole, end);
+  return whole.substr(start, end - start);
 }
 
 }  // namespace
@@ -130,9 +141,12 @@ Value Value::at(const Value& key) const {
     return found == members().end() ? Value() : found->second;
   }
   if ((kind() != Kind::List && kind() != Kind::Text) || key.kind() != Kind::Integer) return {};
+  if (kind() == Kind::Text) {
+    const std::string_view character = characterAt(text(), key.integer());
+    return character.empty() ? Value() : Value(std::string(character));
+  }
   const int64_t index = key.integer() + (key.integer() < 0 ? length() : 0);
-  if (index < 0 || index >= length()) return {};
-  return kind() == Kind::List ? list()[index] : slice(Value(index), Value(index + 1), {});
+  return index < 0 || index >= length() ? Value() : list()[index];
 }
 
 Value Value::slice(const Value& start, const Value& stop, const Value& step) const {

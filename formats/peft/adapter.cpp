@@ -6,16 +6,16 @@
 #include "core/message.hpp"
 #include "express/files/atomic_write.hpp"
 #include "express/files/file_contents.hpp"
-#include "formats/tokenizer/unicode.hpp"
+#include "formats/text/unicode.hpp"
 #include "lazulite/lora.hpp"
 #include "lazulite/safetensors.hpp"
+#include "train/data/bounded_json.hpp"
 #include "train/weights/adapters.hpp"
 
 namespace lz {
 namespace {
 
-// PEFT tries the patterns in the order in which they are written.
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 constexpr const char* kConfigFile = "adapter_config.json";
 constexpr const char* kWeightsFile = "adapter_model.safetensors";
@@ -71,21 +71,53 @@ void describeOtherTrained(const Module& model, const std::vector<LoraLayer>& lay
   if (!whole.empty()) config["modules_to_save"] = whole;
 }
 
-Json readConfig(const std::filesystem::path& folder) {
-  FileContents file;
-  try {
-    file = FileContents::map(folder / kConfigFile);
-  } catch (const Error&) {
-    rethrowWithContext(message(kConfigFile, ": "));
+/// The keys of "alpha_pattern" as they are written, for PEFT tries them in that order. The library's ordered
+/// objects take quadratic time to read.
+std::vector<std::string> alphaPatternsIn(std::string_view text) {
+  std::vector<std::string> patterns;
+  std::set<Json> seen;
+  bool isWithin = false;
+  const auto noteKey = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (event != Json::parse_event_t::key) return depth == 0 || (isWithin && depth == 1);
+    if (depth == 1) isWithin = parsed == "alpha_pattern";
+    if (depth == 2 && isWithin && seen.insert(parsed).second) patterns.push_back(parsed.get<std::string>());
+    return depth == 1 && isWithin;
+  };
+  std::ignore = Json::parse(text, noteKey);
+  return patterns;
+}
+
+struct AdapterConfig {
+  /// Without those that are null.
+  Json settings;
+  std::vector<std::pair<text::Finder, double>> alphaPatterns = {};
+
+  double alphaOf(const std::string& path, int64_t rank) const {
+    const auto own =
+        std::ranges::find_if(alphaPatterns, [&](const auto& each) { return !each.first(path).empty(); });
+    const double alpha =
+        own != alphaPatterns.end() ? own->second : settings.value("lora_alpha", LoraOptions().alpha);
+    // Rank-stabilised LoRA divides by the root of the rank.
+    return settings.value("use_rslora", false) ? alpha * std::sqrt(static_cast<double>(rank)) : alpha;
   }
-  const auto* text = reinterpret_cast<const char*>(file.bytes.data());
-  Json config = Json::parse(text, text + file.bytes.size());
-  std::vector<std::string> unset;
-  for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
-    if (value.is_null()) unset.push_back(key);
+};
+
+AdapterConfig readConfig(const std::filesystem::path& folder) try {
+  constexpr size_t kMostPatterns = 16'384;
+  const FileContents file = FileContents::map(folder / kConfigFile);
+  const std::string_view text(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  AdapterConfig config{parseJson(text, {.bytes = size_t{16} << 20, .values = size_t{1} << 20})};
+  std::erase_if(config.settings.get_ref<Json::object_t&>(),
+                [](const auto& entry) { return entry.second.is_null(); });
+  if (config.settings.value("alpha_pattern", Json()).size() > kMostPatterns)
+    fail<FileError>("it has more patterns than the limit of ", kMostPatterns);
+  for (const std::string& pattern : alphaPatternsIn(text)) {
+    config.alphaPatterns.emplace_back(text::regexFinder(message("^(.*\\.)?(", pattern, ")$")),
+                                      config.settings.at("alpha_pattern").at(pattern).get<double>());
   }
-  for (const std::string& key : unset) config.erase(key);
   return config;
+} catch (const Error&) {
+  rethrowWithContext(message(kConfigFile, ": "));
 }
 
 void requirePlainLora(const Json& config) {
@@ -108,19 +140,6 @@ void requirePlainLora(const Json& config) {
   }
 }
 
-double alphaOf(const Json& config, const std::string& path, int64_t rank) {
-  double alpha = config.value("lora_alpha", LoraOptions().alpha);
-  if (config.contains("alpha_pattern")) {
-    for (const auto& [pattern, value] : config["alpha_pattern"].get_ref<const Json::object_t&>()) {
-      if (text::regexFinder(message("^(.*\\.)?(", pattern, ")$"))(path).empty()) continue;
-      alpha = value;
-      break;
-    }
-  }
-  // Rank-stabilised LoRA divides by the root of the rank.
-  return config.value("use_rslora", false) ? alpha * std::sqrt(static_cast<double>(rank)) : alpha;
-}
-
 /// By their paths in the model.
 TensorMap readTensors(const std::filesystem::path& folder) {
   TensorMap tensors;
@@ -133,7 +152,7 @@ TensorMap readTensors(const std::filesystem::path& folder) {
 }
 
 /// Takes the layer's factors out of `tensors`.
-Adapter takeAdapter(const WeightSite& site, const Json& config, TensorMap& tensors) {
+Adapter takeAdapter(const WeightSite& site, const AdapterConfig& config, TensorMap& tensors) {
   const LoraNames names(site.ownerPrefix + site.layerPrefix, site.use);
   const Shape given = tensors.at(names.down).shape();
   const int64_t rank = given.empty() ? 0 : given[0];
@@ -150,12 +169,12 @@ Adapter takeAdapter(const WeightSite& site, const Json& config, TensorMap& tenso
   };
   const auto [down, up] = factorShapes(site, rank);
   const Adapter adapter{site.use, take(names.down, down), take(names.up, up),
-                        alphaOf(config, site.path(), rank), config.value("lora_dropout", 0.0)};
+                        config.alphaOf(site.path(), rank), config.settings.value("lora_dropout", 0.0)};
   requireLoraSettings(rank, adapter.alpha, adapter.dropout);
   return adapter;
 }
 
-void readAdapter(Module& model, const Json& config, TensorMap tensors) {
+void readAdapter(Module& model, const AdapterConfig& config, TensorMap tensors) {
   WeightSites sites;
   std::map<std::string, Adapter> adapters;
   bool replaces = false;
@@ -219,9 +238,10 @@ void saveAdapter(Module& model, const std::filesystem::path& folder, const Adapt
 AdapterInfo loadAdapter(Module& model, const std::filesystem::path& folder) {
   const std::string context = message("cannot load the adapter \"", folder.string(), "\": ");
   try {
-    const Json config = readConfig(folder);
-    requirePlainLora(config);
-    AdapterInfo info{config.value("base_model_name_or_path", ""), config.value("task_type", "")};
+    const AdapterConfig config = readConfig(folder);
+    requirePlainLora(config.settings);
+    AdapterInfo info{config.settings.value("base_model_name_or_path", ""),
+                     config.settings.value("task_type", "")};
     readAdapter(model, config, readTensors(folder));
     return info;
   } catch (const Json::exception& error) {

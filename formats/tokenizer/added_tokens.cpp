@@ -1,6 +1,6 @@
 #include "formats/tokenizer/added_tokens.hpp"
 
-#include "formats/tokenizer/patterns.hpp"
+#include "formats/text/finding.hpp"
 
 namespace lz::text {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "core/message.hpp"
 #include "formats/jinja/render.hpp"
-#include "formats/tokenizer/unicode.hpp"
+#include "formats/text/unicode.hpp"
 
 namespace lz::text {
 namespace {

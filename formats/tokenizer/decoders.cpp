@@ -71,7 +71,7 @@ void joinFallbackBytes(Strings& tokens) {
 }
 
 Decoder strip(const Setting& component) {
-  return eachToken([content = component["content"].text(), start = component["start"].natural(),
+  return eachToken([content = component["content"].affix(), start = component["start"].natural(),
                     stop = component["stop"].natural()](std::string_view token, size_t, size_t) {
     for (int i = 0; i < start && !content.empty() && token.starts_with(content); ++i)
       token.remove_prefix(content.size());
@@ -92,7 +92,7 @@ Decoder decoderOf(const Setting& component) {
   if (type == "Strip") return strip(component);
   if (type == "Replace") {
     return eachToken(
-        [find = finderOf(component["pattern"]), content = component["content"].text()](
+        [find = finderOf(component["pattern"]), content = component["content"].affix()](
             const std::string& token, size_t, size_t) { return replaced(token, find, content); });
   }
   if (type == "BPEDecoder") {

@@ -62,11 +62,11 @@ Normalizer normalizerOf(const Setting& component) {
     };
   }
   if (type == "Replace") {
-    return [find = finderOf(component["pattern"]), content = component["content"].text()](
+    return [find = finderOf(component["pattern"]), content = component["content"].affix()](
                std::string_view text) { return replaced(text, find, content); };
   }
   if (type == "Prepend") {
-    return [prefix = component["prepend"].text()](std::string_view text) {
+    return [prefix = component["prepend"].affix()](std::string_view text) {
       return text.empty() ? std::string() : prefix + std::string(text);
     };
   }

@@ -1,22 +1,13 @@
-// Finding and replacing in text, and the characters that stand for bytes: what several stages share.
+// What several stages share: patterns, and the characters that stand for bytes.
 #pragma once
 
+#include "formats/text/finding.hpp"
 #include "formats/tokenizer/setting.hpp"
-#include "formats/tokenizer/unicode.hpp"
 
 namespace lz::text {
 
-Finder literalFinder(std::string literal);
-/// Each character that passes `test` is a match.
-Finder characterFinder(bool (*test)(char32_t));
 /// For {"String": ...} or {"Regex": ...}.
 Finder finderOf(const Setting& pattern);
-std::string replaced(std::string_view text, const Finder& find, std::string_view replacement);
-
-/// Where the white space that starts at `offset` ends.
-size_t skipWhitespace(std::string_view text, size_t offset);
-/// Where the white space at the end of `text` starts.
-size_t trailingWhitespace(std::string_view text);
 
 /// Byte-level vocabularies spell each byte as one printable character.
 std::string spelledBytes(std::string_view bytes);

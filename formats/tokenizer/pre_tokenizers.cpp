@@ -82,7 +82,7 @@ PreTokenizer byteLevel(const Setting& component) {
 }
 
 PreTokenizer metaspace(const Setting& component) {
-  const std::string mark = component["replacement"].text();
+  const std::string mark = component["replacement"].affix();
   return [mark, prepending = prependingOf(component), spaces = literalFinder(" "),
           split = component["split"].flag(true)
                       ? splitter(literalFinder(mark), Behavior::MergedWithNext)

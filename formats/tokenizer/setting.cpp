@@ -3,17 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include "core/message.hpp"
+#include "train/data/bounded_json.hpp"
 
 namespace lz::text {
 
 using Json = nlohmann::json;
 
 Setting Setting::parse(std::string_view json) {
-  try {
-    return {std::make_shared<const Json>(Json::parse(json)), "the whole file"};
-  } catch (const Json::exception& error) {
-    fail<FileError>("it is not JSON: ", error.what());
-  }
+  // The largest vocabularies, with their merges, have 35 MB and 2 million values.
+  constexpr JsonLimits kLimits{.bytes = 100'000'000, .values = size_t{1} << 23};
+  return {std::make_shared<const Json>(parseJson(json, kLimits)), "the whole file"};
 }
 
 void Setting::require(bool holds, std::string_view kind) const {
@@ -36,6 +35,13 @@ Setting Setting::operator[](std::string_view key) const {
 const std::string& Setting::text() const {
   require(isText(), "a string");
   return value_->get_ref<const std::string&>();
+}
+
+std::string Setting::affix() const {
+  constexpr size_t kMostBytes = 64;
+  if (text().size() > kMostBytes)
+    fail<FileError>("\"", name_, "\" is past the limit of ", kMostBytes, " bytes");
+  return text();
 }
 
 bool Setting::flag(bool otherwise) const {
@@ -69,6 +75,7 @@ void Setting::forEachMember(const std::function<void(const std::string&, const S
 }
 
 std::vector<Setting> Setting::components(std::string_view key) const {
+  constexpr size_t kMostComponents = 64;
   std::vector<Setting> found;
   std::vector<Setting> pending{*this};
   while (!pending.empty()) {
@@ -76,6 +83,8 @@ std::vector<Setting> Setting::components(std::string_view key) const {
     pending.pop_back();
     if (!next) continue;
     if (next["type"].text() != "Sequence") {
+      if (found.size() == kMostComponents)
+        fail<FileError>("it has more ", key, " than the limit of ", kMostComponents);
       found.push_back(next);
       continue;
     }

@@ -24,6 +24,9 @@ class Setting {
 
   const std::string& text() const;
   std::string text(std::string_view otherwise) const { return *this ? text() : std::string(otherwise); }
+  /// A text that is put into others again and again, and so must be short.
+  std::string affix() const;
+  std::string affix(std::string_view otherwise) const { return *this ? affix() : std::string(otherwise); }
   bool flag(bool otherwise) const;
   double real() const;
   /// An id or a count: from 0 to 2^31 - 1.

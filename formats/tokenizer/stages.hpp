@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "core/message.hpp"
 #include "formats/tokenizer/setting.hpp"
 #include "lazulite/shape.hpp"
 
@@ -21,6 +22,9 @@ PreTokenizer preTokenizerOf(const Setting& component);
 class Vocabulary {
  public:
   void add(const std::string& token, int32_t id) {
+    constexpr size_t kMostBytes = 4096;
+    if (token.size() > kMostBytes)
+      fail<FileError>("token ", id, " is past the limit of ", kMostBytes, " bytes");
     ids_[token] = id;
     tokens_[id] = token;
     longest_ = std::max(longest_, token.size());

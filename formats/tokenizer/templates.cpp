@@ -14,8 +14,15 @@ TemplatePart specialPart(const Setting& tokenAndId, int64_t typeId) {
 }
 
 Template spelledOut(const Setting& processor, bool pair) {
+  const auto itemsOf = [](const Setting& list) {
+    constexpr size_t kMostItems = 256;
+    std::vector<Setting> items = list.list();
+    if (items.size() > kMostItems)
+      fail<FileError>("its template has more items than the limit of ", kMostItems);
+    return items;
+  };
   Template parts;
-  for (const Setting& item : processor[pair ? "pair" : "single"].list()) {
+  for (const Setting& item : itemsOf(processor[pair ? "pair" : "single"])) {
     if (const Setting text = item["Sequence"]) {
       const bool second = text["id"].text() != "A";
       if (second && !pair) fail<FileError>("its template for one text refers to a second");
@@ -24,7 +31,7 @@ Template spelledOut(const Setting& processor, bool pair) {
     }
     const Setting special = item["SpecialToken"];
     TemplatePart& part = parts.emplace_back(TemplatePart{.typeId = special["type_id"].natural()});
-    for (const Setting& id : processor["special_tokens"][special["id"].text()]["ids"].list()) {
+    for (const Setting& id : itemsOf(processor["special_tokens"][special["id"].text()]["ids"])) {
       part.ids.push_back(id.natural());
     }
   }

@@ -7,10 +7,11 @@
 #include "core/shape_math.hpp"
 #include "express/files/file_contents.hpp"
 #include "formats/hugging_face/carried_files.hpp"
+#include "formats/hugging_face/folder_files.hpp"
+#include "formats/text/unicode.hpp"
 #include "formats/tokenizer/added_tokens.hpp"
 #include "formats/tokenizer/chat.hpp"
 #include "formats/tokenizer/stages.hpp"
-#include "formats/tokenizer/unicode.hpp"
 #include "lazulite/module.hpp"
 
 namespace lz {
@@ -23,13 +24,24 @@ constexpr size_t kMostTextBytes = size_t{100} << 20;
 
 using TextUse = std::function<void(std::string_view)>;
 
-void withFileText(const std::filesystem::path& path, const TextUse& use) {
-  try {
-    const FileContents file = FileContents::map(path);
-    use({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()});
-  } catch (const Error&) {
-    rethrowWithContext(message("cannot load the tokenizer \"", path.string(), "\": "));
-  }
+template <typename Read>
+void readingFile(const std::filesystem::path& path, const Read& read) try {
+  read();
+} catch (const Error&) {
+  rethrowWithContext(message("cannot load the tokenizer \"", path.string(), "\": "));
+}
+
+size_t bytesIn(const text::Strings& pieces) {
+  size_t bytes = 0;
+  for (const std::string& piece : pieces) bytes += piece.size();
+  return bytes;
+}
+
+/// Each stage of a sequence could double the text. Unicode's own forms lengthen it 11 times at most.
+void requireModestGrowth(size_t before, size_t after) {
+  constexpr size_t kMostGrowth = 64;
+  if (after > kMostGrowth * (before + kMostGrowth))
+    fail<FileError>("the tokenizer's stages lengthen a text past the limit of ", kMostGrowth, " times");
 }
 
 Side sideOf(const Setting& settings) {
@@ -150,7 +162,10 @@ struct Tokenizer::Parts {
 
   std::string normalize(std::string_view piece) const {
     std::string result(piece);
-    for (const text::Normalizer& normalizer : normalizers) result = normalizer(result);
+    for (const text::Normalizer& normalizer : normalizers) {
+      result = normalizer(result);
+      requireModestGrowth(piece.size(), result.size());
+    }
     return result;
   }
 
@@ -160,6 +175,7 @@ struct Tokenizer::Parts {
       text::Strings finer;
       for (size_t i = 0; i < words.size(); ++i) split(words[i], isFirst && i == 0, finer);
       words = std::move(finer);
+      requireModestGrowth(piece.size(), bytesIn(words));
     }
     for (const std::string& word : words) model(word, ids);
   }
@@ -223,12 +239,17 @@ struct Tokenizer::Parts {
 Tokenizer Tokenizer::load(const std::filesystem::path& path) {
   std::error_code unreadable;  // opening the file reports the cause
   const std::filesystem::path file =
-      std::filesystem::is_directory(path, unreadable) ? path / "tokenizer.json" : path;
+      std::filesystem::is_directory(path, unreadable) ? path / hugging_face::kTokenizerFile : path;
   std::shared_ptr<Parts> parts;
-  withFileText(file, [&](std::string_view json) { parts = std::make_shared<Parts>(Setting::parse(json)); });
+  readingFile(file, [&] {
+    const FileContents json = FileContents::map(file);
+    parts = std::make_shared<Parts>(
+        Setting::parse({reinterpret_cast<const char*>(json.bytes.data()), json.bytes.size()}));
+  });
   parts->readCompanions([&](std::string_view name, const TextUse& use) {
-    if (std::filesystem::exists(file.parent_path() / name, unreadable))
-      withFileText(file.parent_path() / name, use);
+    readingFile(file.parent_path() / name, [&] {
+      if (const std::optional<std::string> text = hugging_face::readCompanion(file, name)) use(*text);
+    });
   });
   return Tokenizer(parts);
 }
@@ -324,7 +345,11 @@ std::string Tokenizer::decode(const Ints& ids, bool skipSpecialTokens) const {
     const auto normalized = parts_->normalizedSpellings.find(id);
     pieces.push_back(normalized == parts_->normalizedSpellings.end() ? *token : normalized->second);
   }
-  for (const text::Decoder& decoder : parts_->decoders) decoder(pieces);
+  const size_t given = bytesIn(pieces);
+  for (const text::Decoder& decoder : parts_->decoders) {
+    decoder(pieces);
+    requireModestGrowth(given, bytesIn(pieces));
+  }
   std::string result;
   for (size_t i = 0; i < pieces.size(); ++i)
     result.append(i > 0 && !parts_->hasDecoder ? " " : "").append(pieces[i]);

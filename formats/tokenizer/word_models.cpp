@@ -21,7 +21,7 @@ class WordPiece {
  public:
   WordPiece(const Setting& model, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        prefix_(model["continuing_subword_prefix"].text()),
+        prefix_(model["continuing_subword_prefix"].affix()),
         mostCharacters_(model["max_input_chars_per_word"].natural()),
         unknown_(requiredId(vocabulary, model["unk_token"].text(), "unknown token")) {}
 
@@ -62,8 +62,8 @@ class BytePairs {
  public:
   BytePairs(const Setting& model, const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        prefix_(model["continuing_subword_prefix"].text("")),
-        suffix_(model["end_of_word_suffix"].text("")),
+        prefix_(model["continuing_subword_prefix"].affix("")),
+        suffix_(model["end_of_word_suffix"].affix("")),
         fusesUnknown_(model["fuse_unk"].flag(false)),
         fallsBackToBytes_(model["byte_fallback"].flag(false)),
         prefersWholeWords_(model["ignore_merges"].flag(false)) {

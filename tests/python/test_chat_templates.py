@@ -50,8 +50,9 @@ TEMPLATES = {
 {% for i in range(0) %}{% else %}none{% endfor %}{% set block %}[{{ x }}]{% endset %}{{ block }}""",
     "texts": """{% for m in messages %}{% generation %}{{ m.content.split('</think>')[-1].lstrip('\\n') }}
 {% endgeneration %}{{ m.content[1:4] }}|{{ m.content[-1] }}|{{ m.content | length }}|{{ m.get('name', 'n') }}
-{{ m.role.upper() }}{{ m.content.replace('e', '\\u00e9') }}{{ m.content.startswith(' ') }}
-{{ m.x | default('d') }}
+{{ m.role.upper() }}{{ 'Éß é' | upper }}{{ 'éA üB-c' | title }}{{ 'éÉ a' | capitalize }}
+{{ m.content.replace('e', '\\u00e9') }}{{ m.content.startswith(' ') }}
+{{ m.x | default('d') }}{% for i in range(-4, 4) %}{{ 'aü天'[i] }},{% endfor %}
 {{ m == messages[-1] }}{{ 'ü' not in m.content }}{{ {'user': 'U'}[m.role] }}{{ m.role is equalto 'user' }}
 {% endfor %}
 {{ messages | selectattr('role', 'equalto', 'user') | list | length }}{{ ['a', 1, none] | join(', ') }}""",

@@ -253,7 +253,7 @@ def test_a_model_built_in_code_is_saved_as_a_folder(tmp_path):
         ("BertModel", {"hidden_act": "laplace"}, 'no activation "laplace"'),
         ("BertModel", {"hidden_size": "16"}, "hidden_size"),
         ("BertModel", {"num_hidden_layers": 10**9}, "from 1 to 1024"),
-        ("BertModel", {"hidden_size": 2**24}, "memory"),
+        ("BertModel", {"hidden_size": 2**24}, "but the weights are only"),
         ("BertModel", {"num_hidden_layers": 1}, "encoder.layer.1.attention"),
         ("BertModel", {"intermediate_size": 25}, 'intermediate.dense.weight" is float32[24, 16]'),
         ("LlamaForCausalLM", {"rope_scaling": {"type": "yarn", "factor": 2.0}}, '"type": "yarn"'),
@@ -294,7 +294,7 @@ def test_a_folder_that_lacks_something_says_what(tmp_path):
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     with pytest.raises(lz.FileError, match="is a pickle"):
         lz.load(tmp_path)
-    for text, complaint in [('{"model_type": "be', "not valid JSON"), ("[" * 100_000, "nested deeper")]:
+    for text, complaint in [('{"model_type": "be', "not valid JSON"), ("[" * 100_000, "nests deeper")]:
         (tmp_path / "config.json").write_text(text)
         with pytest.raises(lz.FileError, match=complaint):
             lz.load(tmp_path)

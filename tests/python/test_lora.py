@@ -105,6 +105,18 @@ def test_training_follows_peft_and_the_adapter_goes_back(models, settings, tmp_p
     assert_close(ours(IDS).numpy(), returned(torch.tensor(IDS)).detach().numpy())
 
 
+@pytest.mark.parametrize("patterns", [{"up": 3, "b.*": 5}, {"b.*": 3, "up": 5}])
+def test_the_first_pattern_that_matches_gives_a_layers_alpha(model, patterns, tmp_path):
+    lz.add_lora(model, "up")
+    lz.save_adapter(model, tmp_path)
+    config = tmp_path / "adapter_config.json"
+    others = {"rank_pattern": {".*": 8}, "alpha_pattern": patterns, "runtime": {".*": {"a": 1}}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | others))
+    lz.load_adapter(model, tmp_path)
+    lz.save_adapter(model, tmp_path)
+    assert json.loads(config.read_text())["lora_alpha"] == 3
+
+
 def test_adding_changes_no_output_and_freezes_the_base(model):
     before, state = model(IDS).numpy(), {name: value.numpy() for name, value in model.state_dict().items()}
     assert lz.add_lora(model, r=2) == ["block.up", "block.down"]

@@ -249,7 +249,7 @@ def test_mistakes_are_explained(tmp_path):
     backtracking = twin(word_piece(pre_tokenizer=splitters.Split(Regex(r"(b+)+c"), "isolated")))
     for mistake, complaint in [
         (lambda: lz.Tokenizer(tmp_path), "tokenizer.json.*No such file"),
-        (lambda: lz.Tokenizer.from_str("{"), "not JSON"),
+        (lambda: lz.Tokenizer.from_str("{"), "not valid JSON"),
         (lambda: ours.encode(b"ab\xff"), "not UTF-8, from byte 2"),
         (lambda: ours.decode([10**6]), "no token has the id 1000000"),
         (lambda: ours.encode("a", max_length=1), "no room for the 2 special tokens"),

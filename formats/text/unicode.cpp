@@ -1,6 +1,7 @@
-#include "formats/tokenizer/unicode.hpp"
+#include "formats/text/unicode.hpp"
 
 #include <unicode/bytestream.h>
+#include <unicode/locid.h>
 #include <unicode/normalizer2.h>
 #include <unicode/regex.h>
 #include <unicode/uchar.h>
@@ -138,6 +139,11 @@ std::string lowercased(std::string_view text) {
   return lower;
 }
 
+std::string uppercased(std::string_view text) {
+  std::string upper;
+  return icu::UnicodeString::fromUTF8(text).toUpper(icu::Locale::getRoot()).toUTF8String(upper);
+}
+
 // ICU's own decomposition orders marks by insertion, which is quadratic in a long run of them.
 std::string decomposed(std::string_view text, bool compatibility) {
   if (isAscii(text)) return std::string(text);
@@ -179,6 +185,10 @@ std::string composed(std::string_view text, bool compatibility) {
 }
 
 Finder regexFinder(const std::string& pattern) {
+  // ICU takes quadratic time to compile some.
+  constexpr size_t kMostPatternBytes = 16'384;
+  if (pattern.size() > kMostPatternBytes)
+    fail<FileError>("a regular expression is past the limit of ", kMostPatternBytes, " bytes");
   UErrorCode parsing = U_ZERO_ERROR;
   // As in Oniguruma, for which the patterns were written, ^ and $ match at each "\n".
   const std::shared_ptr<const icu::RegexPattern> compiled(icu::RegexPattern::compile(

@@ -1,4 +1,5 @@
-// What a tokenizer needs of Unicode, on ICU. Text is valid UTF-8 unless a function says otherwise.
+// What tokenizers and templates need of Unicode, on ICU. Text is valid UTF-8 unless a function says
+// otherwise.
 #pragma once
 
 #include <functional>
@@ -33,6 +34,7 @@ bool isNonSpacingMark(char32_t character);
 
 /// Each character on its own, so a final sigma gets no special form.
 std::string lowercased(std::string_view text);
+std::string uppercased(std::string_view text);
 /// NFD, or NFKD for `compatibility`.
 std::string decomposed(std::string_view text, bool compatibility);
 /// NFC, or NFKC for `compatibility`.
