@@ -1,6 +1,7 @@
 // Reads the files of a package from a folder or a zip, and keeps every name inside it.
 #include <mutex>
 
+#include "formats/unpacking_limit.hpp"
 #include "lazulite/pipeline_package.hpp"
 #include "pipeline/settings.hpp"
 #include "train/data/letter_case.hpp"
@@ -41,11 +42,12 @@ struct Package::Source {
       open(FileContents::map(path));
     }
   }
-  explicit Source(FileContents file) { open(std::move(file)); }
+  Source(FileContents file, uint64_t mostBytes) : mostUnpackedBytes(mostBytes) { open(std::move(file)); }
 
   void open(FileContents file) {
     if (!isZip(file.bytes)) fail<FileError>("it is neither a folder nor a zip");
-    zip.emplace(std::move(file), kMaxPackageBytes);
+    mostUnpackedBytes = std::min(mostUnpackedBytes, mostUnpackedBytesOfModel(file.bytes.size()));
+    zip.emplace(std::move(file), mostUnpackedBytes);
     for (const std::string& entry : zip->names()) entries[nameWithin(entry, "the zip's entry")] = entry;
   }
 
@@ -95,6 +97,8 @@ struct Package::Source {
   /// Without links. Empty for a zip.
   std::filesystem::path folder;
   std::optional<ZipReader> zip;
+  /// It also holds for each zip within, or their growths would multiply.
+  uint64_t mostUnpackedBytes = kMaxPackageBytes;
   /// From plain names to the stored ones.
   std::map<std::string, std::string> entries;
   mutable std::mutex mutex;
@@ -112,7 +116,7 @@ Package::Package(const std::filesystem::path& path) {
 Package::Package(std::span<const std::byte> zip) {
   withContext(
       [&] {
-        source_ = std::make_shared<Source>(FileContents::copyOf(zip));
+        source_ = std::make_shared<Source>(FileContents::copyOf(zip), kMaxPackageBytes);
         prefix_ = source_->topFolder();
       },
       "cannot open the package in memory: ");
@@ -157,7 +161,8 @@ Package Package::inner(const std::string& name) const {
                    : isFolderOnDisk(source_->pathOf(full))) {
     package.prefix_ = full + "/";
   } else {
-    package.source_ = std::make_shared<Source>(source_->read(full, kMaxPackageBytes));
+    package.source_ =
+        std::make_shared<Source>(source_->read(full, kMaxPackageBytes), source_->mostUnpackedBytes);
     package.prefix_ = package.source_->topFolder();
   }
   return package;

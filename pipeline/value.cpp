@@ -3,7 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/message.hpp"
+#include "lazulite/pipeline_package.hpp"
 #include "pipeline/settings.hpp"
+#include "train/data/bounded_json.hpp"
 
 namespace lz::pipelines {
 namespace {
@@ -14,8 +16,7 @@ const T& heldAs(const Variant& held, const Value& value, std::string_view wanted
   fail<TypeError>("expected ", wanted, ", but got ", value.description());
 }
 
-Value valueOfJson(const nlohmann::json& json, int depth) {
-  if (depth > kMaxNesting) fail<FileError>("it nests more than ", kMaxNesting, " levels deep");
+Value valueOfJson(const nlohmann::json& json) {
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) return json.get<double>();
   if (json.is_number_integer()) return json.get<int64_t>();
@@ -23,12 +24,12 @@ Value valueOfJson(const nlohmann::json& json, int depth) {
   if (json.is_string()) return json.get<std::string>();
   if (json.is_array()) {
     List list;
-    for (const nlohmann::json& each : json) list.push_back(valueOfJson(each, depth + 1));
+    for (const nlohmann::json& each : json) list.push_back(valueOfJson(each));
     return list;
   }
   if (!json.is_object()) return {};
   Fields fields;
-  for (const auto& [key, each] : json.items()) fields[key] = valueOfJson(each, depth + 1);
+  for (const auto& [key, each] : json.items()) fields[key] = valueOfJson(each);
   return fields;
 }
 
@@ -38,11 +39,8 @@ Value::Value(List list) : held_(std::make_shared<const List>(std::move(list))) {
 Value::Value(Fields fields) : held_(std::make_shared<const Fields>(std::move(fields))) {}
 
 Value Value::fromJson(std::string_view json) {
-  try {
-    return valueOfJson(nlohmann::json::parse(json), 0);
-  } catch (const nlohmann::json::exception& error) {
-    fail<FileError>("it is not valid JSON: ", error.what());
-  }
+  return valueOfJson(
+      parseJson(json, {.bytes = kMaxConfigBytes, .values = size_t{1} << 20, .levels = kMaxNesting}));
 }
 
 std::string Value::description() const {

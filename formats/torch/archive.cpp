@@ -14,8 +14,8 @@ namespace {
 using nlohmann::json;
 
 constexpr int kSchemaVersion = 8;
-constexpr uint64_t kMostJsonBytes = uint64_t{1} << 30;
 constexpr int kStridedLayout = 7;
+constexpr size_t kLongestOutputName = 1024;
 
 /// The names of the leaves of a result's tree: the keys of its dictionaries, and positions under those.
 // NOLINTNEXTLINE(misc-no-recursion): as deep as containers nest
@@ -23,16 +23,25 @@ void collectLeafNames(const json& tree, const std::string& name, std::vector<std
   requireContainerDepth(depth);
   if (tree.at("type").is_null()) return names.push_back(name);
   const json& context = tree.at("context");
-  const json keys = context.is_string() ? json::parse(context.get<std::string>(), nullptr, false) : json();
+  // A dictionary's context lists its keys; that of a class may be any text.
+  const std::string text = context.is_string() ? context.get<std::string>() : "";
+  requireJsonWithin(text, kGraphJsonLimits);
+  const json keys = json::parse(text, nullptr, /*allow_exceptions=*/false);
   size_t position = 0;
   for (const json& child : tree.at("children_spec")) {
     const bool hasKey = keys.is_array() && position < keys.size() && keys[position].is_string();
     const std::string part = hasKey         ? keys[position].get<std::string>()
                              : name.empty() ? ""
                                             : std::to_string(position);
+    if (name.size() + part.size() > kLongestOutputName)
+      fail<FileError>("the name of an output is past the limit of ", kLongestOutputName, " bytes");
     collectLeafNames(child, message(name, name.empty() ? "" : ".", part), names, depth + 1);
     ++position;
   }
+}
+
+std::string_view textIn(const FileContents& entry) {
+  return {reinterpret_cast<const char*>(entry.bytes.data()), entry.bytes.size()};
 }
 
 class ArchiveReader {
@@ -40,11 +49,11 @@ class ArchiveReader {
   ArchiveReader(const ZipReader& zip, std::string root) : zip_(zip), root_(std::move(root)), tensors_(zip) {}
 
   StoredProgram read() {
-    if (zip_.contains(root_ + "byteorder") && textOf("byteorder") != "little")
+    if (zip_.contains(root_ + "byteorder") && textIn(smallEntry("byteorder")) != "little")
       fail<FileError>("it was written on a big-endian machine");
     model_ = modelName();
     const json stored = jsonOf(message("models/", model_, ".json"));
-    if (const int major = stored.at("schema_version").at("major").get<int>(); major != kSchemaVersion)
+    if (const int64_t major = integerFrom(stored.at("schema_version").at("major")); major != kSchemaVersion)
       fail<FileError>("its schema has version ", major, ", but only version ", kSchemaVersion,
                       " is supported");
     for (const char* folder : {"weights", "constants"}) readTable(folder);
@@ -62,14 +71,17 @@ class ArchiveReader {
     json description;
   };
 
-  std::string textOf(const std::string& name) const {
-    if (zip_.sizeOf(root_ + name) > kMostJsonBytes)
-      fail<FileError>("\"", name, "\" passes the limit of ", kMostJsonBytes, " bytes");
-    const FileContents contents = zip_.read(root_ + name);
-    return {reinterpret_cast<const char*>(contents.bytes.data()), contents.bytes.size()};
+  /// Any but a tensor's.
+  FileContents smallEntry(const std::string& name) const {
+    requireJsonBytes(zip_.sizeOf(root_ + name), kGraphJsonLimits);
+    return zip_.read(root_ + name);
   }
 
-  json jsonOf(const std::string& name) const { return json::parse(textOf(name)); }
+  json jsonOf(const std::string& name) const try {
+    return parseGraphJson(textIn(smallEntry(name)));
+  } catch (const Error&) {
+    rethrowWithContext(message(name, ": "));
+  }
 
   std::string modelName() const {
     constexpr std::string_view kEnding = ".json";
@@ -103,13 +115,12 @@ class ArchiveReader {
     if (entry.description.at("use_pickle").get<bool>())
       fail<FileError>("it is a pickled object, such as a subclass of Tensor, and pickles are never executed");
     const json& tensor = entry.description.at("tensor_meta");
-    if (tensor.value("layout", kStridedLayout) != kStridedLayout)
+    if (tensor.contains("layout") && tensor["layout"] != kStridedLayout)
       fail<TypeError>("sparse tensors are not supported");
     StridedPlace place{.entry = root_ + entry.folder + entry.description.at("path_name").get<std::string>(),
                        .type = tensorTypeFrom(tensor),
-                       .offset = tensor.at("storage_offset").at("as_int").get<int64_t>()};
-    for (const json& stride : tensor.at("strides"))
-      place.strides.push_back(stride.at("as_int").get<int64_t>());
+                       .offset = integerFrom(tensor.at("storage_offset").at("as_int"))};
+    for (const json& stride : tensor.at("strides")) place.strides.push_back(integerFrom(stride.at("as_int")));
     return place;
   }
 
@@ -159,8 +170,8 @@ class ArchiveReader {
 
   void addOutputs(const json& module) {
     std::vector<std::string> names;
-    const json tree =
-        json::parse(module.at("module_call_graph").at(0).at("signature").at("out_spec").get<std::string>());
+    const json tree = parseGraphJson(
+        module.at("module_call_graph").at(0).at("signature").at("out_spec").get<std::string>());
     collectLeafNames(tree.at(1), "", names, 0);
     size_t results = 0;
     for (const json& spec : module.at("signature").at("output_specs")) {

@@ -68,28 +68,34 @@ Value resultOf(const ConverterRow& row, const Call& call) {
   return std::get<1>(row.convert)(call);
 }
 
-/// Makes `result`, which is the converter's result or the item `part` of it, a view of the first argument.
-void makeView(const ConverterRow& row, const Call& call, const Value& result, std::optional<size_t> part) {
-  const ObjectPtr& base = call[0].object;
+/// The call without its first argument, and with the others as they are now. All parts of a result share it.
+std::shared_ptr<const Call> settingsOf(Call call) {
+  call.arguments[0] = {};
+  for (Value& setting : call.arguments) setting = setting.copy();
+  return std::make_shared<const Call>(std::move(call));
+}
+
+/// Makes `result`, which is the converter's result or the item `part` of it, a view of `base`.
+void makeView(const ConverterRow& row, const ObjectPtr& base, const std::shared_ptr<const Call>& settings,
+              const Value& result, std::optional<size_t> part) {
   if (base->depth >= kMostViewsOfViews)
     fail<FileError>("views of views pass the limit of ", kMostViewsOfViews);
-  Call settings = call;
-  settings.arguments[0] = {};
-  for (Value& setting : settings.arguments) setting = setting.copy();
   const auto take = [&row, settings, part](const VARP& whole) {
-    const Value taken = resultOf(row, settings.on(whole));
+    const Value taken = resultOf(row, settings->on(whole));
     return (part ? taken.items().at(*part) : taken).variable();
   };
   const auto putBack = [&row, settings, take](const VARP& whole, const VARP& contents) {
     if (row.sharing != Sharing::View) return reshapedLike(contents, whole);
-    if (row.putBack != nullptr) return row.putBack(settings.on(whole), contents);
+    if (row.putBack != nullptr) return row.putBack(settings->on(whole), contents);
     return withViewReplaced(whole, take, contents);
   };
   Object& object = *result.object;
   const bool keepsRows =
-      row.putBack != nullptr && call.integer("dim", 0) == 0 && call.integer("step", 1) == 1;
+      row.putBack != nullptr && settings->integer("dim", 0) == 0 && settings->integer("step", 1) == 1;
   object.isContiguous =
       base->isContiguous && (row.sharing != Sharing::View || keepsRows || object.tensor.isSame(base->tensor));
+  object.startsWithStorage =
+      base->startsWithStorage && (row.sharing != Sharing::View || object.tensor.isSame(base->tensor));
   object.depth = base->depth + 1;
   object.view = {base, take, putBack, base->tensor};
 }
@@ -97,8 +103,10 @@ void makeView(const ConverterRow& row, const Call& call, const Value& result, st
 void share(const ConverterRow& row, const Call& call, const Value& result) {
   if (row.sharing == Sharing::None || call[0].tag != Tag::Tensor || result.isStack()) return;
   if (row.sharing == Sharing::ReshapeOrCopy && !call[0].object->isContiguous) return;
-  if (result.tag == Tag::Tensor) return makeView(row, call, result, {});
-  for (size_t i = 0; i < result.items().size(); ++i) makeView(row, call, result.items()[i], i);
+  const std::shared_ptr<const Call> settings = settingsOf(call);
+  if (result.tag == Tag::Tensor) return makeView(row, call[0].object, settings, result, {});
+  for (size_t i = 0; i < result.items().size(); ++i)
+    makeView(row, call[0].object, settings, result.items()[i], i);
 }
 
 }  // namespace

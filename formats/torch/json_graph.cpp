@@ -13,7 +13,7 @@ using nlohmann::json;
 
 /// The archive numbers dtypes in an order of its own.
 int64_t dtypeCodeFrom(const json& stored) {
-  const auto code = stored.get<int64_t>();
+  const auto code = integerFrom(stored);
   const std::map<int64_t, DType> others = {
       {13, DType::BFloat16}, {28, DType::UInt16}, {34, DType::UInt32}, {35, DType::UInt64}};
   if (others.contains(code)) return codeOfDType(others.at(code));
@@ -35,6 +35,14 @@ double realFrom(const json& stored) {
   return stored.is_string() ? std::stod(stored.get<std::string>()) : stored.get<double>();
 }
 
+int64_t sizeFrom(const json& stored) {
+  return stored.contains("as_int") ? integerFrom(stored["as_int"]) : kFree;
+}
+
+void requireNodeCount(int64_t count) {
+  if (count > kMostNodes) fail<FileError>("it has more nodes than the limit of ", kMostNodes);
+}
+
 // NOLINTBEGIN(misc-no-recursion): at most kMostNesting deep
 class GraphParser {
  public:
@@ -54,13 +62,12 @@ class GraphParser {
     const auto types = graph.find("tensor_values");
     if (types == graph.end() || node.outputs.empty() || !types->contains(node.outputs[0].reference)) return;
     Shape shape;
-    for (const json& size : types->at(node.outputs[0].reference).at("sizes"))
-      shape.push_back(size.value("as_int", kFree));
+    for (const json& size : types->at(node.outputs[0].reference).at("sizes")) shape.push_back(sizeFrom(size));
     node.outputShape = shape;
   }
 
   GraphNode nodeOf(const json& stored, int depth) {
-    if (++nodes_ > kMostNodes) fail<FileError>("it has more nodes than the limit of ", kMostNodes);
+    requireNodeCount(++nodes_);
     GraphNode node{.name = {}, .op = opNamed(stored.at("target").get<std::string>())};
     for (const json& input : stored.at("inputs")) {
       node.argumentNames.push_back(input.at("name").get<std::string>());
@@ -99,7 +106,7 @@ class GraphParser {
   }
 
   static Value constantOf(const std::string& kind, const json& stored) {
-    if (kind == "as_int") return Value::ofNumber(stored.get<int64_t>());
+    if (kind == "as_int") return Value::ofNumber(integerFrom(stored));
     if (kind == "as_float") return Value::ofNumber(realFrom(stored));
     if (kind == "as_bool") return Value::ofNumber(stored.get<bool>());
     if (kind == "as_scalar_type") return Value::ofNumber(dtypeCodeFrom(stored));
@@ -116,19 +123,34 @@ class GraphParser {
 
 }  // namespace
 
+json parseGraphJson(std::string_view text) {
+  constexpr std::string_view kInEachNode = R"("target":)";
+  int64_t nodes = 0;
+  for (size_t at = text.find(kInEachNode); at != std::string_view::npos; at = text.find(kInEachNode, at + 1))
+    requireNodeCount(++nodes);
+  return parseJson(text, kGraphJsonLimits);
+}
+
+int64_t integerFrom(const json& stored) {
+  if (stored.is_number_float()) fail<FileError>("it has ", stored.get<double>(), " in place of an integer");
+  return stored.get<int64_t>();
+}
+
 Graph graphFrom(const json& stored) { return GraphParser().graphOf(stored, 0); }
 
 Type tensorTypeFrom(const json& description) {
   Type type{dtypeOfCode(dtypeCodeFrom(description.at("dtype"))), {}};
-  for (const json& size : description.at("sizes")) type.shape.push_back(size.value("as_int", kFree));
+  for (const json& size : description.at("sizes")) type.shape.push_back(sizeFrom(size));
   validateShape(type.shape, /*allowFree=*/true);
   return type;
 }
 
 Graph parseGraph(std::string_view text) {
   try {
-    return graphFrom(json::parse(text));
+    return graphFrom(parseGraphJson(text));
   } catch (const json::exception& error) {
+    fail<FileError>("its graph is damaged (", error.what(), ")");
+  } catch (const std::logic_error& error) {
     fail<FileError>("its graph is damaged (", error.what(), ")");
   }
 }

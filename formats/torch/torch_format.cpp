@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "formats/torch/archive.hpp"
 #include "formats/torch/json_graph.hpp"
+#include "formats/unpacking_limit.hpp"
 #include "lazulite/pipeline_module.hpp"
 
 namespace lz {
@@ -13,6 +14,10 @@ namespace {
 bool isOldPickle(std::span<const std::byte> bytes) {
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return start.starts_with("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19");
+}
+
+ZipReader archiveIn(const FileContents& file) {
+  return ZipReader(file, mostUnpackedBytesOfModel(file.bytes.size()));
 }
 
 /// Every entry of PyTorch's archives lies in one folder of any name.
@@ -31,7 +36,7 @@ bool holdsTorchScript(const ZipReader& zip) { return zip.contains(rootOf(zip) + 
 
 Model readTorchFile(const FileContents& file) {
   if (isOldPickle(file.bytes)) refusePickle();
-  const ZipReader zip(file);
+  const ZipReader zip = archiveIn(file);
   const std::string root = rootOf(zip);
   if (zip.contains(root + "archive_format")) return convertProgram(torch_reader::readArchive(zip, root));
   if (holdsTorchScript(zip)) {
@@ -50,7 +55,7 @@ template <typename Open>
 bool opensAsTorchScript(Open open) {
   try {
     const FileContents file = open();
-    return isZip(file.bytes) && holdsTorchScript(ZipReader(file));
+    return isZip(file.bytes) && holdsTorchScript(archiveIn(file));
   } catch (const FileError&) {
     return false;
   }

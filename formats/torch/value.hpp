@@ -102,6 +102,8 @@ struct Object {
   int depth = 0;
   /// Whether PyTorch would reshape it without a copy.
   bool isContiguous = true;
+  /// False for a view that may leave out its base's first elements.
+  bool startsWithStorage = true;
 };
 
 /// Throws past the limit of containers within containers.

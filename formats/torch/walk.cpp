@@ -14,13 +14,25 @@ namespace {
 constexpr int64_t kMostConversions = 2 * kMostNodes;
 constexpr int64_t kConversionsWhileUnrolling = 50'000;
 
+/// Lists may hold one list many times, so a few nodes could make one that no walk gets through.
+constexpr int64_t kMostItemsOfNode = kMostNodes;
+
+/// Whether any of `values` is or holds the result of an op without a converter. It counts down `itemsLeft`.
 // NOLINTNEXTLINE(misc-no-recursion): as deep as containers nest
-bool isOpaque(const Value& value, int depth = 0) {
-  requireContainerDepth(depth);
-  if (!value.object) return value.tag == Tag::Opaque;
-  // NOLINTNEXTLINE(misc-no-recursion)
-  return std::ranges::any_of(value.object->items,
-                             [&](const Value& item) { return isOpaque(item, depth + 1); });
+bool holdsOpaque(const Values& values, int64_t& itemsLeft, int depth) {
+  if ((itemsLeft -= std::ssize(values)) < 0)
+    fail<FileError>("its lists hold more items than the limit of ", kMostItemsOfNode);
+  if (!values.empty()) requireContainerDepth(depth);
+  bool holds = false;
+  for (const Value& value : values)
+    holds |= value.object ? holdsOpaque(value.object->items, itemsLeft, depth + 1) : value.tag == Tag::Opaque;
+  return holds;
+}
+
+/// Throws past the limits of their items and their nesting.
+bool checkForOpaque(const Values& values) {
+  int64_t itemsLeft = kMostItemsOfNode;
+  return holdsOpaque(values, itemsLeft, 0);
 }
 
 /// Whether the op's result lists its outputs, also if there is just one.
@@ -109,8 +121,7 @@ void Walk::add(const GraphNode& node) {
   for (const Argument& argument : node.arguments) call.arguments.push_back(valueOf(argument));
   const Argument outputs =
       listsOutputs(node) ? Argument{.isList = true, .items = node.outputs} : node.outputs[0];
-  if (!canConvert(node) ||
-      std::ranges::any_of(call.arguments, [](const Value& each) { return isOpaque(each); })) {
+  if (checkForOpaque(call.arguments) || !canConvert(node)) {
     skip(node);
     return bind(outputs, Value(Tag::Opaque));
   }
@@ -139,6 +150,7 @@ Values Walk::run(const Graph& graph, const Values& arguments) {
   }
   Values results;
   for (const Argument& output : graph.outputs) results.push_back(valueOf(output));
+  checkForOpaque(results);
   return results;
 }
 

@@ -28,13 +28,16 @@ Ints signatureOf(const Sample& sample) {
   return signature;
 }
 
-Tensor joinedInput(const std::vector<const Sample*>& batch, size_t input) {
+/// Of `count` samples: those of the batch, and then its last one again.
+Tensor joinedInput(const std::vector<const Sample*>& batch, size_t input, int64_t count) {
   Type type = (*batch[0])[input].type();
   const size_t bytes = type.bytes();
-  type.shape[0] *= std::ssize(batch);
+  type.shape[0] *= count;
   Tensor joined(type);
-  for (size_t i = 0; i < batch.size() && bytes > 0; ++i)
-    std::memcpy(static_cast<std::byte*>(joined.mutableData()) + i * bytes, (*batch[i])[input].data(), bytes);
+  for (int64_t i = 0; i < count && bytes > 0; ++i) {
+    const Sample& sample = *batch[std::min(i, std::ssize(batch) - 1)];
+    std::memcpy(static_cast<std::byte*>(joined.mutableData()) + i * bytes, sample[input].data(), bytes);
+  }
   return joined;
 }
 
@@ -71,18 +74,18 @@ Sample Network::runModel(const Sample& batch, size_t samples) const {
   return outputs;
 }
 
-std::vector<Sample> Network::runJoined(std::vector<const Sample*> batch) const {
+std::vector<Sample> Network::runJoined(const std::vector<const Sample*>& batch) const {
   const size_t count = batch.size();
   const int64_t rows = rowsOf(batch[0]->front().type());
-  // A model with a fixed batch gets its last sample again.
-  if (declaredBatch_ > 1 && rows == 1) batch.resize(declaredBatch_, batch[count - 1]);
-  if (batch.size() == 1) return std::vector(1, runModel(*batch[0], 1));
+  const int64_t filled = declaredBatch_ > 1 && rows == 1 ? declaredBatch_ : std::ssize(batch);
+  if (filled == 1) return std::vector(1, runModel(*batch[0], 1));
   Sample joined;
-  for (size_t input = 0; input < batch[0]->size(); ++input) joined.push_back(joinedInput(batch, input));
+  for (size_t input = 0; input < batch[0]->size(); ++input)
+    joined.push_back(joinedInput(batch, input, filled));
   std::vector<Sample> parts(count);
   for (const Tensor& output : runModel(joined, count)) {
     Type type = output.type();
-    if (rowsOf(type) != rows * std::ssize(batch)) return {};
+    if (rowsOf(type) != rows * filled) return {};
     type.shape[0] = rows;
     for (size_t i = 0; i < count; ++i)
       parts[i].push_back(

@@ -25,7 +25,7 @@ class Network {
   int64_t capacityFor(const Sample& sample) const;
   Sample runModel(const Sample& batch, size_t samples) const;
   /// Empty if the outputs turn out to have no batch axis.
-  std::vector<Sample> runJoined(std::vector<const Sample*> batch) const;
+  std::vector<Sample> runJoined(const std::vector<const Sample*>& batch) const;
 
   ModulePtr model_;
   std::vector<Named<Type>> inputs_;

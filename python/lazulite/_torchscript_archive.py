@@ -7,6 +7,7 @@ first, and PyTorch gets a new archive of just the entries that were checked.
 
 import ast
 import io
+import os
 import pickle
 import pickletools
 import re
@@ -30,6 +31,9 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f]")
 _LITERAL_PARTS = (ast.Constant, ast.Name, ast.Load, ast.List, ast.Tuple, ast.Dict)
 _NAMED_CONSTANT = re.compile(r"CONSTANTS\.c\d+|__torch__[\w.]*|(float|torch\.device)\('[\w:-]+'\)")
 _MOST_TEXT_BYTES = 1 << 26
+# As for a .pt2.
+_ALWAYS_UNPACKED_BYTES = 1 << 28
+_MOST_GROWTH = 100
 _DTYPES = {"Float": "float32", "Double": "float64", "Half": "float16", "Long": "int64", "Int": "int32"} | {
     "BFloat16": "bfloat16",
     "Short": "int16",
@@ -115,10 +119,13 @@ class _ExampleReader(pickle.Unpickler):
         return storage[1]
 
 
-def _checked(archive: zipfile.ZipFile) -> tuple[io.BytesIO, list[Any] | None]:
+def _checked(archive: zipfile.ZipFile, packed_bytes: int) -> tuple[io.BytesIO, list[Any] | None]:
     root = archive.namelist()[0].partition("/")[0] + "/"
     if any(each.compress_type > zipfile.ZIP_DEFLATED for each in archive.infolist()):
         raise FileError("it is compressed by a method that PyTorch does not use")
+    limit = max(_ALWAYS_UNPACKED_BYTES, _MOST_GROWTH * packed_bytes)
+    if sum(each.file_size for each in archive.infolist()) > limit:
+        raise FileError(f"it unpacks to more than the limit of {limit} bytes")
     rebuilt, examples = io.BytesIO(), None
     with zipfile.ZipFile(rebuilt, "w") as safe:
         for name, entry in {each.filename.removeprefix(root): each for each in archive.infolist()}.items():
@@ -143,7 +150,9 @@ def checked_copy(source: io.BytesIO | str) -> tuple[io.BytesIO, list[Any] | None
     """An archive that runs nothing when it is loaded, and the types of the inputs if it was traced."""
     try:
         with zipfile.ZipFile(source) as archive:
-            return _checked(archive)
+            return _checked(
+                archive, os.path.getsize(source) if isinstance(source, str) else len(source.getvalue())
+            )
     except FileError:
         raise
     except OSError as error:

@@ -13,7 +13,9 @@ import pytest
 import tokenizers
 import torch
 import transformers
+from cpp_examples import output_of_cpp_examples
 from test_command_line import BUILD, lazulite
+from test_cpp_package import blocks
 from test_hugging_face import GPT2, LLAMA, LLAMA3, saved
 
 import lazulite as lz
@@ -184,6 +186,15 @@ def test_a_saved_folder_keeps_the_tokenizer_that_it_has(folders, tmp_path):
     (tmp_path / "tokenizer.json").write_text("mine")
     lz.save(lz.load(folders["bytes"]), tmp_path)
     assert (tmp_path / "tokenizer.json").read_text() == "mine"
+
+
+def test_the_manuals_cpp_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    exec(blocks("generation.md", "python")[0], {})
+    text = lz.Generator.load("tiny", weights="int8").generate("Once upon a time", max_new_tokens=20).text
+    assert text
+    assert output_of_cpp_examples("generation.md").startswith(text + "\n")
 
 
 def test_a_file_that_a_link_reaches_outside_the_folder_is_not_carried(folders, tmp_path):

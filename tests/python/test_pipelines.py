@@ -13,12 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import small_packages as small
+from cpp_examples import output_of_cpp_examples
 from PIL import Image
-from test_cpp_package import DOCS, as_program, blocks
+from test_cpp_package import blocks
 
 import lazulite as lz
 import mmdeploy_layout as layout
 from mmdeploy_layout import task
+from mobile_converters import to_mnn
 
 PHOTO = small.photo(61, 97)
 DOUBLE = "g (float[N,W] x) => (float[N,W] y) { y = Add(x, x) }"
@@ -199,7 +201,7 @@ def nested(levels):
         (graph("a==b", "a"), {}, "is no wire"),
         (graph([], "a"), {}, '"input" is empty'),
         (nested(20), {}, "more than 16 levels"),
-        (nested(40), {}, "more than 64 levels"),
+        (nested(40), {}, "limit of 64 levels"),
         (graph("a", "a", *[graph("a", "a")] * 2000), {}, "more than 1024 nodes"),
         (inference(".", "a", "b"), {}, "names nothing within the package"),
     ],
@@ -217,7 +219,7 @@ def test_files_that_are_no_package(tmp_path):
         lz.Pipeline(b"junk")
     for text, error in [
         ("{", "not valid JSON"),
-        ("[" * 10**5 + "]" * 10**5, "levels deep"),
+        ("[" * 10**5 + "]" * 10**5, "limit of 64 levels"),
         (" " * 2**25, "the limit is"),
     ]:
         with pytest.raises(lz.FileError, match=error):
@@ -470,6 +472,23 @@ def test_a_chain_of_an_ncnn_an_onnx_and_a_pytorch_model_serves_four_threads(batc
         np.testing.assert_allclose(*result.values(), expected(array), atol=1e-5)
 
 
+@pytest.mark.parametrize(("backend", "net"), [("lazulite", "model.lz"), ("mnn", "model.mnn")])
+def test_a_package_may_hold_our_own_format_or_mnns(backend, net, classifier, tmp_path):
+    shutil.copytree(classifier, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.onnx"))
+    if backend == "mnn":
+        to_mnn(classifier / "end2end.onnx", tmp_path / net)
+    else:
+        lz.save(lz.load(classifier / "end2end.onnx"), tmp_path / net)
+    entry = {"name": "model", "net": net, "backend": backend}
+    (tmp_path / "deploy.json").write_text(json.dumps({"models": [entry]}))
+    images = [PHOTO, small.photo(40, 50, 1)]
+    expected = lz.Pipeline(classifier)(images)
+    for source in (tmp_path, zipped(tmp_path)):
+        pipeline = lz.Pipeline(source)
+        assert pipeline(images) == [[pytest.approx(each, abs=1e-5) for each in one] for one in expected]
+        assert pipeline.statistics() == {"runs": 1, "samples": 2}
+
+
 def run(*words, status=0):
     command = [Path(os.environ["LAZULITE_BUILD"], "bin/lazulite"), "run", *words]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -535,14 +554,7 @@ def test_the_manuals_cpp_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("pipelines.md", "python")[0], names := {})
     Image.fromarray(names["sky"]).save("sky.png")
-    Path("main.cpp").write_text(
-        "#include <lazulite/pipeline.hpp>\n" + as_program(blocks("pipelines.md", "cpp"))
-    )
-    library = os.environ["LAZULITE_BUILD"]
-    flags = [f"-I{DOCS.parent / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-llazulite"]
-    flags.append("-Wl,--allow-shlib-undefined")
-    subprocess.run([os.environ.get("CXX", "c++"), "-std=c++20", "main.cpp", *flags], check=True)
-    assert subprocess.check_output("./a.out", text=True).split() == ["blue", "blue", "2"]
+    assert output_of_cpp_examples("pipelines.md").split() == ["blue", "blue", "2"]
 
 
 @pytest.mark.parametrize("floor", ["", ", floor"])

@@ -74,10 +74,7 @@ def test_damaged_archives_are_refused_with_the_cause(weights):
         (replaced(archive, "config.json", b'"use_pickle": false', b'"use_pickle": true'), "never executed"),
         (replaced(archive, "config.json", b'{"as_int": 1}]', b'{"as_int": -1}]'), "outside its data"),
         (edited(archive, lambda name, data: data[:-4] if "/weight_" in name else data), "outside its data"),
-        (
-            edited(archive, lambda name, data: b"[" * 10**5 if name.endswith("model.json") else data),
-            "damaged",
-        ),
+        (replaced(archive, "config.json", b'{"as_int": 1}]', b'{"as_int": 1e300}]'), "of an integer"),
     ]:
         with pytest.raises(lz.FileError, match=cause):
             lz.load(damaged)
@@ -197,6 +194,12 @@ def test_an_export_with_a_fixed_batch_takes_any(batch):
     assert_same_outputs(
         lz.load(saved(module, [torch.randn(batch, 1, 4, 4)], "exported")), module, [torch.randn(5, 1, 4, 4)]
     )
+
+
+def test_an_offset_into_the_base_of_a_slice_is_refused():
+    module = Function(lambda x: x[1:].as_strided((2,), (1,), 1))
+    with pytest.raises(lz.TypeError, match="offset into the base of a slice"):
+        lz.load(saved(module, [torch.randn(4)], "exported"))
 
 
 def test_a_fixed_batch_whose_samples_are_mixed_stays_fixed():

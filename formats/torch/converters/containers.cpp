@@ -118,11 +118,11 @@ Value isInstance(const Call& n) {
 
 Value joinedLists(const Value& first, const Value& second) {
   if (!first.isStack() && !second.isStack()) {
+    if (std::ssize(first.items()) + std::ssize(second.items()) > kMostListItems)
+      fail<FileError>("a list passes the limit of ", kMostListItems, " items");
     Values items = first.items();
     for (const Value& item : second.items()) items.push_back(asItem(item));
-    if (std::ssize(items) > kMostListItems)
-      fail<FileError>("a list passes the limit of ", kMostListItems, " items");
-    return Value::ofItems(items);
+    return Value::ofItems(std::move(items));
   }
   if (!second.isStack() && second.items().empty()) return first.copy();
   if (!first.isStack() && first.items().empty()) return second.copy();

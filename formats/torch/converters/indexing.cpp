@@ -150,6 +150,9 @@ VARP windowsAlong(const Call& n) {
 VARP strided(const Call& n) {
   if (n[0].object && n[0].object->view && !n[0].object->isContiguous)
     fail<TypeError>("only a contiguous tensor is supported");
+  // PyTorch counts the offset from the start of the base.
+  if (n[0].object && !n[0].object->startsWithStorage && n.has("storage_offset"))
+    fail<TypeError>("an offset into the base of a slice is not supported");
   const VARPS sizes = n.tensors(1);
   const VARPS strides = n.tensors(2);
   VARP positions = n.size("storage_offset", 0);

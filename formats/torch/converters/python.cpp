@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <functional>
 
+#include <bit>
+
 #include "formats/torch/converter_table.hpp"
 #include "formats/torch/converters/containers.hpp"
 
@@ -73,9 +75,14 @@ Value sumOf(const Call& n) {
 Value timesOf(const Call& n) {
   if (n[0].tag != Tag::List && n[1].tag != Tag::List) return arithmetic<multiply>(n);
   const int list = n[0].tag == Tag::List ? 0 : 1;
+  if (n[list].items().empty()) return Value::ofItems({});
+  // By doubling, with one more copy for each bit of the count that is set.
+  const auto times = static_cast<uint64_t>(std::max<int64_t>(n.integer(1 - list), 0));
   Value all = Value::ofItems({});
-  for (int64_t i = 0; i < std::min(n.integer(1 - list), kMostListItems) && !n[list].items().empty(); ++i)
-    all = joinedLists(all, n[list]);
+  for (uint64_t bit = std::bit_floor(times); bit > 0; bit /= 2) {
+    all = joinedLists(all, all);
+    if ((times & bit) != 0) all = joinedLists(all, n[list]);
+  }
   return all;
 }
 
