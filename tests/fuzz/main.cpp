@@ -15,6 +15,8 @@ constexpr std::pair<std::string_view, lz::fuzz::Mutator> kMutators[] = {
     {"mnn", lz::fuzz::mutateMnn},
     {"ncnn", lz::fuzz::mutateNcnn},
     {"onnx", lz::fuzz::mutateOnnx},
+    {"pt2", lz::fuzz::mutateListedJson},
+    {"pipeline", lz::fuzz::mutateListedJson},
 };
 
 /// Null unless the chosen reader has one.

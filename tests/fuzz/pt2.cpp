@@ -1,11 +1,11 @@
-// The reader of torch.export's archives.
+// The reader of torch.export's archives. Its graphs may also hold TorchScript's ops.
 
-#include "lazulite/lazulite.hpp"
+#include "lazulite/pipeline_module.hpp"
+#include "tests/fuzz/listed_zip.hpp"
 #include "tests/fuzz/run_once.hpp"
-#include "tests/fuzz/scratch.hpp"
 
 namespace lz::fuzz {
 
-void usePt2(Bytes input) { runOnce(*Module::load(input)); }
+void usePt2(Bytes input) { runOnce(*Module::load(zipListedBy(input))); }
 
 }  // namespace lz::fuzz

@@ -13,5 +13,7 @@ using Mutator = std::string (*)(Bytes input, unsigned seed);
 std::string mutateMnn(Bytes input, unsigned seed);
 std::string mutateNcnn(Bytes input, unsigned seed);
 std::string mutateOnnx(Bytes input, unsigned seed);
+/// For the inputs of `zipListedBy`.
+std::string mutateListedJson(Bytes input, unsigned seed);
 
 }  // namespace lz::fuzz
