@@ -1,6 +1,8 @@
 #include "backend/choose_kernels.hpp"
 
+#include <unistd.h>
 #include <algorithm>
+#include <new>
 #include <unordered_map>
 
 #include "backend/banded_kernel.hpp"
@@ -23,7 +25,18 @@ std::string describe(const Instruction& instruction) {
   return message(labelOf(instruction), " in ", infoOf(instruction.partOf).name);
 }
 
+/// Some kernels list their result's rows or matrices when they are made. For a result that can never be
+/// allocated, that would take minutes and all memory before the run could fail.
+void requireRoomFor(const Types& results) {
+  constexpr size_t kAllowanceForSwap = 4;
+  static const size_t kMostBytes = kAllowanceForSwap * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const Type& result : results) {
+    if (result.bytes() > kMostBytes) throw std::bad_alloc();
+  }
+}
+
 KernelPtr kernelFor(const KernelRequest& request) {
+  requireRoomFor(request.outputs);
   if (request.op != Op::Chunked) return makeKernel(request);
   if (request.attributes.flag(LiveRows::kFlag)) return makeLiveRowsKernel(request);
   return request.attributes.flag(kBanded) ? makeBandedKernel(request) : makeChunkedKernel(request);

@@ -1,8 +1,8 @@
 // The kernel table, and the two kernels that belong to no family.
 #include "backend/kernel.hpp"
 
+#include <algorithm>
 #include <array>
-#include <cstring>
 #include <numeric>
 
 #include "backend/integer/kernels.hpp"
@@ -44,7 +44,8 @@ class UserKernel : public Kernel {
         fail<ShapeError>(code.name, ": result ", i, " is ", results[i].type(), ", but its shape rule gave ",
                          request_.outputs[i]);
       }
-      std::memcpy(buffers.outputs[i], results[i].data(), results[i].bytes());
+      std::copy_n(static_cast<const std::byte*>(results[i].data()), results[i].bytes(),
+                  buffers.output<std::byte>(static_cast<int>(i)));
     }
   }
 

@@ -58,6 +58,7 @@ class ElementKernel : public Kernel {
   ElementKernel(const KernelRequest& request, RunFunction function)
       : function_(function),
         scatters_(request.op == Op::Scatter),
+        hasIndices_(request.inputs[1].count() > 0),
         shape_(request.inputs[1].shape),
         indexStrides_(stridesOf(shape_)),
         tableStrides_(stridesOf(request.inputs[0].shape)),
@@ -90,6 +91,8 @@ class ElementKernel : public Kernel {
                     bytes.size());
       });
     }
+    // Indices without elements may still have long axes.
+    if (!hasIndices_) return;
     const Run whole{.indices = buffers.input<int64_t>(1),
                     .table = static_cast<std::byte*>(scatters_ ? buffers.outputs[0] : buffers.inputs[0]),
                     .tableStep = tableStrides_.back(),
@@ -115,6 +118,7 @@ class ElementKernel : public Kernel {
 
   RunFunction function_;
   bool scatters_;
+  bool hasIndices_;
   Shape shape_;
   Ints indexStrides_;
   Ints tableStrides_;

@@ -1,4 +1,5 @@
 // Integer depthwise convolutions, a panel of channels and two taps at a time.
+#include <algorithm>
 #include <numeric>
 
 #include "backend/integer/contraction.hpp"
@@ -16,7 +17,7 @@ class DepthwiseIntegerConv final : public IntegerContraction {
         pairCount_(shape.high.kernel * pairsPerRow_),
         step_(std::gcd(shape.wide.stride, 2 * shape.wide.dilation)) {
     // Neighbouring regions stage some rows twice, so they are rather larger than L1.
-    const IntegerRegion largest = plan(request, {.pixels = 448 / shape.high.stride,
+    const IntegerRegion largest = plan(request, {.pixels = std::max<int64_t>(448 / shape.high.stride, 1),
                                                  .joinsImages = false,
                                                  .groupColumns = shape.groups,
                                                  .panelBytes = (1 + pairCount_) * format.panel * kStepBytes,

@@ -2,6 +2,7 @@
 // scratch memory, or are packed once if they are stable.
 #include "backend/onednn/primitives.hpp"
 
+#include <algorithm>
 #include <dnnl.hpp>
 
 #include "backend/conv/conv.hpp"
@@ -134,6 +135,14 @@ Layout matrixLayout(Shape shape, size_t rank, bool transposed) {
   return {shape, Element::f32, strides};
 }
 
+/// oneDNN writes code for a window's taps and padding, and finds their offsets in 32 bits.
+bool hasOrdinaryWindow(const ConvShape& shape) {
+  constexpr int64_t kLongest = 1024;
+  return std::ranges::all_of(shape.window.axes, [](const WindowAxis& axis) {
+    return std::max({axis.stride, axis.dilation, axis.extent(), axis.before, axis.after}) <= kLongest;
+  });
+}
+
 }  // namespace
 
 bool oneDnnHasBFloat16() { return cpuHas(dnnl::cpu_isa::avx512_core_bf16); }
@@ -159,7 +168,7 @@ KernelPtr makeOneDnnMatMul(const KernelRequest& request) {
 
 KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape, Precision precision) {
   const ComputeScope scope(request.threads);
-  if (!shape.hasAllWindows()) return nullptr;
+  if (!shape.hasAllWindows() || !hasOrdinaryWindow(shape)) return nullptr;
   const Window& window = shape.window;
   Ints inputSize = {window.images, shape.allInputs()};
   Ints outputSize = {window.images, shape.allOutputs()};

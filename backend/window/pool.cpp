@@ -141,14 +141,12 @@ std::vector<T> averagingFactors(const Window& window, const Attributes& attribut
   }
   const bool countPadding = attributes.flag("count_include_pad");
   std::vector<T> sizes = {1};
-  std::vector<Tap> taps;
   for (WindowAxis axis : window.axes) {
     if (countPadding) axis.input += std::exchange(axis.before, 0) + axis.after;
     std::vector<T> longer(sizes.size() * axis.output);
     for (int64_t i = 0; i < axis.output; ++i) {
-      findTaps(axis, WindowWalk::Direction::Forward, i, taps);
-      for (size_t j = 0; j < sizes.size(); ++j)
-        longer[j * axis.output + i] = sizes[j] * static_cast<T>(taps.size());
+      const auto taps = static_cast<T>(countTaps(axis, i));
+      for (size_t j = 0; j < sizes.size(); ++j) longer[j * axis.output + i] = sizes[j] * taps;
     }
     sizes = std::move(longer);
   }

@@ -7,21 +7,39 @@
 
 namespace lz {
 
+namespace {
+
+/// The sources of one target of an adaptive window.
+Range adaptiveSources(int64_t target, int64_t sources, int64_t targets) {
+  return {target * sources / targets, ceilDivide((target + 1) * sources, targets)};
+}
+
+/// The positions in the kernel that meet the input, and not its padding. `start` is where the first lies.
+Range kernelInside(const WindowAxis& axis, int64_t start) {
+  const int64_t first = start < 0 ? ceilDivide(-start, axis.dilation) : 0;
+  const int64_t end = start < axis.input ? ceilDivide(axis.input - start, axis.dilation) : 0;
+  return {first, std::max(first, std::min(end, axis.kernel))};
+}
+
+}  // namespace
+
+int64_t countTaps(const WindowAxis& axis, int64_t output) {
+  return axis.adaptive ? adaptiveSources(output, axis.input, axis.output).size()
+                       : kernelInside(axis, output * axis.stride - axis.before).size();
+}
+
 void findTaps(const WindowAxis& axis, WindowWalk::Direction direction, int64_t target,
               std::vector<Tap>& taps) {
   taps.clear();
   const bool forward = direction == WindowWalk::Direction::Forward;
   if (axis.adaptive) {
-    const int64_t sources = forward ? axis.input : axis.output;
-    const int64_t targets = forward ? axis.output : axis.input;
-    const int64_t end = ceilDivide((target + 1) * sources, targets);
-    for (int64_t source = target * sources / targets; source < end; ++source) taps.push_back({0, source});
+    const Range sources = forward ? adaptiveSources(target, axis.input, axis.output)
+                                  : adaptiveSources(target, axis.output, axis.input);
+    for (int64_t source = sources.begin; source < sources.end; ++source) taps.push_back({0, source});
   } else if (forward) {
     const int64_t start = target * axis.stride - axis.before;
-    for (int64_t k = start < 0 ? ceilDivide(-start, axis.dilation) : 0;
-         k < axis.kernel && start + k * axis.dilation < axis.input; ++k) {
-      taps.push_back({k, start + k * axis.dilation});
-    }
+    const Range inside = kernelInside(axis, start);
+    for (int64_t k = inside.begin; k < inside.end; ++k) taps.push_back({k, start + k * axis.dilation});
   } else {
     const int64_t position = target + axis.before;
     const int64_t first = position < axis.extent() ? 0 : (position - axis.extent()) / axis.stride + 1;

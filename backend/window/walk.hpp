@@ -74,5 +74,7 @@ class WindowWalk {
 /// The sources of one target along one axis.
 void findTaps(const WindowAxis& axis, WindowWalk::Direction direction, int64_t target,
               std::vector<Tap>& taps);
+/// How many it would find for one output. A kernel may be far longer than the input.
+int64_t countTaps(const WindowAxis& axis, int64_t output);
 
 }  // namespace lz

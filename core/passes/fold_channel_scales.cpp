@@ -66,8 +66,8 @@ class Folder {
     const Type& result = program_.typeOf(contraction.outputs[0]);
     const int channelAxis = contraction.op == Op::Conv ? 1 : result.rank() - 1;
     const int axis = channelAxis - (result.rank() - operand.rank());
-    return operand.rank() <= result.rank() && axis >= 0 && operand.shape[axis] == operand.count() &&
-           operand.count() == result.shape[channelAxis];
+    return operand.count() > 0 && operand.rank() <= result.rank() && axis >= 0 &&
+           operand.shape[axis] == operand.count() && operand.count() == result.shape[channelAxis];
   }
 
   void scaleWeight(Instruction& contraction, ValueId scale) {

@@ -16,7 +16,7 @@ Program mergeCommonExpressions(Program program) {
   std::unordered_map<Digest, ValueId, DigestHash> constants;
   for (ValueId id = 0; id < static_cast<ValueId>(program.values.size()); ++id) {
     const Tensor& constant = program.values[id].constant;
-    if (!constant) continue;
+    if (!constant || constant.count() == 0) continue;  // an empty one may have no memory to compare
     hasher.clear();
     hasher.addType(constant.type());
     hasher.add(hashBytes(constant.data(), std::min(constant.bytes(), kHashedBytes)));
