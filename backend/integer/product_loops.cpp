@@ -94,7 +94,7 @@ HWY_NOINLINE void multiplyTile(const PanelProduct& p, int64_t row, const void* w
         for (int v = 0; v < kVectors; ++v) sums[r][v] = addProducts<kWeights>(left, right[v], sums[r][v]);
       }
       next += 2 * kVectorBytes;
-      if constexpr (kWeights == Weights::WidenedBytes) widened += 2 * kPanel;
+      if constexpr (kWeights == Weights::WidenedBytes && kRows == kIntegerTileRows) widened += 2 * kPanel;
       at += kStepBytes;
     } while (at != end);
   }
