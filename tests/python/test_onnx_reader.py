@@ -289,6 +289,15 @@ def test_sequences_pass_through_loops():
     assert_agrees(parse(SEQUENCES), [floats(2, 6), ints([1, 3, 2])], [floats(3, 5), ints([1, 1, 2, 1])])
 
 
+def test_a_long_sequence_keeps_its_items():
+    text = """(float[4096] x) => (y) {
+      items = SplitToSequence(x)
+      longer = SequenceInsert(items, w)
+      y = ConcatFromSequence<axis = 0>(longer)
+    }"""
+    assert_array_equal(run(load(parse(text, w=scales(1, 2))), [floats(4096)])[0], [*floats(4096), 1, 2])
+
+
 def test_a_sequence_is_mapped_by_the_standards_body():
     text = """(float[N, 2] x, float[2] shift) => (y) {
       rows = SplitToSequence(x)
@@ -499,8 +508,8 @@ BAD_MODELS = {
     'the output "y": .*not sequences': "(float[2] x) => (y) { y = SequenceConstruct(x) }",
     "it has 1 elements": "(float[2] x) => (y) <float[1000000, 1000000] w = {1}> { y = Add(x, w) }",
     "a function calls itself": functions(1, lambda i: "y = local.F0(x)"),
-    "nest deeper than the limit of 30": functions(31, lambda i: f"y = local.F{i + 1}(x)"),
-    "more nodes than the limit": functions(28, lambda i: f"a = local.F{i + 1}(x) y = local.F{i + 1}(a)"),
+    "it has 2 outputs, but their sizes": "(float[2] x, int64[1000000] s) => (y) { y, z = Split(x, s) }",
+    "needs at least 1": "(float[1, 2, 2] x) => (y) { y = LRN<size = -9223372036854775807>(x) }",
     "nests so deeply": growing_loops(24),
 }
 
