@@ -80,7 +80,7 @@ def compare(folder: Path) -> tuple[Outcome, Outcome]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="./run bench finetune", description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path(os.environ["LAZULITE_BUILD"], "finetune"))
     ours, theirs = compare(parser.parse_args().folder)
     print("| | seconds | accuracy |\n|---|---|---|")

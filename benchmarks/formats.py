@@ -86,7 +86,7 @@ def main() -> None:
             x = np.random.default_rng(0).normal(size=(batch, *IMAGE)).astype(np.float32)
             expected = models["ONNX"](x).numpy()
             for title, model in models.items():
-                if np.abs(model(x).numpy() - expected).max() > MOST_DIFFERENCE * np.abs(expected).max():
+                if not np.abs(model(x).numpy() - expected).max() <= MOST_DIFFERENCE * np.abs(expected).max():
                     sys.exit(f"{name} from {title} gives another answer than from ONNX")
             onnx, *others = medians(models, x, options.seconds).values()
             table.add(f"{name} ({batch})", f"{onnx:.2f}", *(f"{each / onnx:.2f}x" for each in others))

@@ -1,4 +1,4 @@
-"""Tokens per second beside transformers and llama.cpp: ./run bench generate [--llama-cpp FOLDER]"""
+"""Tokens per second beside transformers and llama.cpp."""
 
 import argparse
 import json
@@ -131,7 +131,7 @@ def by_weights(sides: dict[str, Side], options: argparse.Namespace, gguf_file: P
 def main() -> None:
     import huggingface_hub
 
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="./run bench generate", description=__doc__)
     parser.add_argument("--llama-cpp", type=Path, metavar="FOLDER", help="holds bin/llama-bench")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--tokens", type=int, default=128)

@@ -9,6 +9,7 @@
 #include "lazulite/lazulite.hpp"
 #include "process_memory.hpp"
 #include "side_commands.hpp"
+#include "timing.hpp"
 
 namespace {
 
@@ -52,9 +53,7 @@ class Inference {
       expected_ = data.at("y");
     }
     const double start = seconds();
-    lz::Executor& executor = *lz::Executor::global();
-    executor.setThreads(static_cast<int>(settings.number("threads")));
-    executor.setPrecision(settings.number("bf16") != 0 ? lz::Precision::BFloat16 : lz::Precision::Float32);
+    configuredExecutor(settings);
     model_ = lz::Module::load(settings.text("file"));
     loadMs_ = (seconds() - start) * 1e3;
     if (inputs_.empty()) {
@@ -93,7 +92,7 @@ class Inference {
     std::sort(times.begin(), times.end());
     allTimes_.insert(allTimes_.end(), times.begin(), times.end());
     std::sort(allTimes_.begin(), allTimes_.end());
-    report["ms"] = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+    report["ms"] = medianOfSorted(times);
     report["least_ms"] = times[0];
     report["p99_ms"] = allTimes_[((allTimes_.size() - 1) * 99 + 99) / 100];
     report["calls"] = static_cast<double>(times.size());

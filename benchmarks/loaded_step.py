@@ -1,7 +1,4 @@
-"""Times a training step of a model loaded from ONNX beside the same model from lazulite.models.
-
-./run python benchmarks/loaded_step.py [FILTER] [--rounds N] [--batch N] [--profile]
-"""
+"""Times a training step of a model loaded from ONNX beside the same model from lazulite.models."""
 
 import argparse
 import statistics
@@ -74,7 +71,7 @@ def stepper(model: lz.nn.Module, inputs: list[Any]) -> Callable[[], float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="./run bench loaded_step", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a part of a model's name")
     parser.add_argument("--rounds", type=int, default=15, help="steps of each side, taken in turns")
     parser.add_argument("--batch", type=int, help="in place of each model's usual one")

@@ -1,22 +1,17 @@
-// The peak memory, loading included, and the step time of LoRA on a Llama with a narrow base, at batch 2 x
-// 128: narrow_lora MODEL_FOLDER float32|bfloat16|int8|int4 [BUDGET_MB]
-#include <chrono>
+// The step time and the peak memory, loading included, of LoRA on a narrow Llama at batch 2 x 128:
+//   narrow_lora MODEL_FOLDER float32|bfloat16|int8|int4 [BUDGET_MB]
 #include <cstdio>
-#include <cstdlib>
 #include <lazulite/hugging_face.hpp>
 #include <lazulite/lazulite.hpp>
 #include <lazulite/lora.hpp>
 #include <lazulite/next_token_loss.hpp>
 
 #include "process_memory.hpp"
+#include "timing.hpp"
 
 namespace {
 
 constexpr int kSteps = 4;
-
-double seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 void measure(const char* folder, std::string_view format) {
   lz::HuggingFaceOptions options;
@@ -45,7 +40,7 @@ int main(int argc, char** argv) try {
     throw lz::Error("usage: narrow_lora MODEL_FOLDER float32|bfloat16|int8|int4 [BUDGET_MB]");
   if (argc == 4) lz::Executor::global()->setMemoryBudget(std::stoll(argv[3]));
   measure(argv[1], argv[2]);
-} catch (const lz::Error& error) {
+} catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

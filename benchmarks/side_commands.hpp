@@ -1,7 +1,6 @@
 // The commands that a C++ side of a comparison reads, and its answers. sides.py describes them.
 #pragma once
 
-#include <chrono>
 #include <iomanip>
 #include <iostream>
 #include <map>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "lazulite/error.hpp"
+#include "lazulite/executor.hpp"
 
 using Report = std::map<std::string, double>;
 
@@ -34,8 +34,12 @@ class Settings {
   std::map<std::string, std::string> values_;
 };
 
-inline double seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+/// The global executor, with the threads and the precision that the settings ask for.
+inline lz::Executor& configuredExecutor(const Settings& settings) {
+  lz::Executor& executor = *lz::Executor::global();
+  executor.setThreads(static_cast<int>(settings.number("threads")));
+  executor.setPrecision(settings.number("bf16") != 0 ? lz::Precision::BFloat16 : lz::Precision::Float32);
+  return executor;
 }
 
 inline void print(const Report& report) {

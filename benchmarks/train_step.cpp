@@ -7,6 +7,7 @@
 
 #include "process_memory.hpp"
 #include "side_commands.hpp"
+#include "timing.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -38,10 +39,8 @@ class Training {
       : readsFirst_(settings.number("read_first") != 0),
         profile_(settings.text("profile")),
         labels_(kLabelSets) {
-    lz::Executor& executor = *lz::Executor::global();
+    lz::Executor& executor = configuredExecutor(settings);
     executor.clearCache();
-    executor.setThreads(static_cast<int>(settings.number("threads")));
-    executor.setPrecision(settings.number("bf16") != 0 ? lz::Precision::BFloat16 : lz::Precision::Float32);
     const auto budget = static_cast<size_t>(settings.number("budget"));
     executor.setMemoryBudget(budget);
     lz::manualSeed(0);
@@ -81,7 +80,7 @@ class Training {
     if (profiler) std::cerr << profiler->table();
     std::ranges::sort(times);
     const lz::ExecutorStatistics after = lz::Executor::global()->statistics();
-    return {{"ms", (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2},
+    return {{"ms", medianOfSorted(times)},
             {"least_ms", times[0]},
             {"total_ms", std::accumulate(times.begin(), times.end(), 0.0)},
             {"steps", times.size()},

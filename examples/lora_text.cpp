@@ -57,7 +57,7 @@ void carryOn(const std::filesystem::path& folder, const std::filesystem::path& p
 int main(int argc, char** argv) try {
   if (argc != 4) throw lz::Error("usage: lora_text MODEL_FOLDER PAIRS.tsv ADAPTER");
   carryOn(argv[1], argv[2], argv[3]);
-} catch (const lz::Error& error) {
+} catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }
