@@ -269,6 +269,12 @@ class Batcher {
     const ValueId result = step_->outputs[0];
     Shape shape = sizes_.knownShapeOf(result);
     if (shape.empty()) return reshape(x, {-1});
+    if (step_->op == Op::Reshape && isFixed(shape) && !isFixed(sizes_.knownShapeOf(in_[0]))) {
+      // With a -1, samples of the wrong size would pass for more or fewer samples.
+      const VARP sizes = concat({batchSize() * shape[0], integers({shape.begin() + 1, shape.end()})});
+      shape[0] = kUnknown;
+      return apply(Op::Reshape, {x, sizes}, {{"shape", FromOperand{1}}, {knownPartOf("shape"), shape}});
+    }
     shape[0] = -1;
     if (std::ranges::count(shape, -1) == 1) return reshape(x, shape);
     if (step_->op == Op::Reshape)

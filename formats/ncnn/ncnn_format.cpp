@@ -143,10 +143,17 @@ class NetReader {
   NamedVariables inputs_;
 };
 
-bool isParam(std::span<const std::byte> bytes) { return startsAsParam(asText(bytes)); }
+/// The magic number as an int32.
+bool isBinaryParam(std::string_view file) { return file.starts_with(std::string_view("\xDD\x85\x76\0", 4)); }
+
+bool isParam(std::span<const std::byte> bytes) {
+  return startsAsParam(asText(bytes)) || isBinaryParam(asText(bytes));
+}
 
 Model readNet(const FileContents& file) {
   const std::string_view all = asText(file.bytes);
+  if (isBinaryParam(all))
+    fail<FileError>("it is ncnn's binary .param.bin; give the text .param that it was made from");
   const BuildAs settings(Precision::Float32, nullptr);
   const RecordingScope recording;
   return NetReader(file, all.substr(0, all.find('\0'))).model();

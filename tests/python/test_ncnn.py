@@ -335,6 +335,21 @@ def test_missing_weights_are_explained(tmp_path):
         lz.load(tmp_path / "alone.param")
 
 
+def test_a_binary_param_is_named_as_such():
+    with pytest.raises(lz.FileError, match=r"binary \.param\.bin"):
+        lz.load(struct.pack("<3i", 7767517, 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("layer", "weights"), [("Reshape 0=6 1=28", b""), ("InnerProduct 0=2 2=336", tagged(336))], ids=range(2)
+)
+def test_a_sample_of_twice_the_size_does_not_pass_for_two(layer, weights):
+    model = from_memory(one_layer(layer, [IMAGE]), weights)
+    assert model(np.ones((3, 4, 7, 6), np.float32)).shape[0] == 3
+    with pytest.raises(lz.ShapeError, match="do not fill"):
+        model(np.ones((3, 4, 12, 7), np.float32)).numpy()
+
+
 def test_changed_parameters_give_a_model_or_an_error(rng):
     loaded = 0
     for layer, shapes, *rest in LAYERS:
