@@ -159,7 +159,10 @@ ModelSlot freshSlot(ModelSlot slot, int classAxis, int64_t classCount, int64_t f
 void fitTail(Program& program, const HeadFinder& head, int64_t classCount) {
   for (const int at : head.tail) {
     Instruction& step = program.instructions[at];
-    if (step.op == Op::Softmax || step.op == Op::LogSoftmax || step.op == Op::Sigmoid) {
+    // Behind a ReLU, as in SqueezeNet, a head that starts at 0 would get no gradient.
+    const bool isRectifier =
+        step.op == Op::Clamp && step.inputs.size() == 1 && step.attributes.real("low") == 0;
+    if (step.op == Op::Softmax || step.op == Op::LogSoftmax || step.op == Op::Sigmoid || isRectifier) {
       step.op = Op::Unsqueeze;
       step.attributes = {{"axes", Ints{}}};
     }

@@ -125,6 +125,13 @@ def test_unfrozen_layers_change_and_the_others_do_not(model, photos, tmp_path):
     assert (lz.ImageClassifier(tuned).prepare(tmp_path / "white.png").numpy() == 2).all()
 
 
+def test_a_head_behind_a_relu_learns(photos, tmp_path):
+    nn = lz.nn
+    layers = nn.Conv2d(3, 8, 3, 3), nn.ReLU(), nn.Conv2d(8, 7, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(1)
+    lz.save(nn.Sequential(*layers, nn.Flatten()), tmp_path / "model.lz", inputs=[lz.input((-1, 3, 12, 12))])
+    assert lz.finetune(tmp_path / "model.lz", tmp_path / "tuned.lz", data=photos, epochs=5).total.right == 30
+
+
 def test_unfreezing_that_does_harm_is_undone(model, photos, tmp_path):
     lz.finetune(model, tmp_path / "head.lz", data=photos)
     result = lz.finetune(model, tmp_path / "all.lz", data=photos, unfreeze=["*"], epochs=1, lr=1e4)
