@@ -41,9 +41,11 @@ lz::Transform augmenting(const lz::ImagePreprocessing& input) {
 
 lz::DataLoader loaderOf(const lz::LabelledImages& photos, const lz::Transform& transform,
                         const lz::DecodeOptions& decoding, bool training) {
+  // Batch norm would learn noise from a last batch of a few photos.
+  const bool dropLast = training && std::ssize(photos.files) >= kBatchSize;
   return lz::DataLoader(
       std::make_shared<lz::ImageDataset>(photos, transform, lz::ImageDatasetOptions{decoding}),
-      {.batchSize = kBatchSize, .shuffle = training, .dropLast = training});
+      {.batchSize = kBatchSize, .shuffle = training, .dropLast = dropLast});
 }
 
 }  // namespace
