@@ -5,16 +5,12 @@
 #include <new>
 #include <unordered_map>
 
-#include "backend/banded_kernel.hpp"
-#include "backend/chunked_kernel.hpp"
 #include "backend/finish.hpp"
-#include "backend/sequence/live_rows.hpp"
 #include "backend/tile/epilogue.hpp"
 #include "core/hash.hpp"
 #include "core/message.hpp"
 #include "core/ops/custom.hpp"
-#include "core/passes/band_layers.hpp"
-#include "core/passes/skip_padding.hpp"
+#include "core/passes/memory_uses.hpp"
 
 namespace lz {
 namespace {
@@ -35,13 +31,6 @@ void requireRoomFor(const Types& results) {
   }
 }
 
-KernelPtr kernelFor(const KernelRequest& request) {
-  requireRoomFor(request.outputs);
-  if (request.op != Op::Chunked) return makeKernel(request);
-  if (request.attributes.flag(LiveRows::kFlag)) return makeLiveRowsKernel(request);
-  return request.attributes.flag(kBanded) ? makeBandedKernel(request) : makeChunkedKernel(request);
-}
-
 class Chooser {
  public:
   Chooser(Program& program, const ValueIds& memoryOf, const PlanOptions& options, Plan& plan)
@@ -50,9 +39,7 @@ class Chooser {
         options_(options),
         plan_(plan),
         uses_(useCountsOf(program)),
-        isUpdate_(program.values.size()) {
-    for (const Update& update : program.updates) isUpdate_[memoryOf[update.value]] = true;
-  }
+        isUpdate_(updatingMemoryOf(program, memoryOf)) {}
 
   std::vector<StepOperands> choose() {
     std::vector<Instruction>& list = program_.instructions;
@@ -122,7 +109,8 @@ class Chooser {
     for (const ValueId id : instruction.outputs) request.used.push_back(uses_[id] > 0);
     const bool isEmpty = std::all_of(request.outputs.begin(), request.outputs.end(),
                                      [](const Type& type) { return type.count() == 0; });
-    KernelPtr kernel = isEmpty ? nullptr : kernelFor(request);
+    requireRoomFor(request.outputs);
+    KernelPtr kernel = isEmpty ? nullptr : makeKernel(request);
     Plan::Operation* made =
         add(std::move(kernel), describe(instruction), std::move(request.inputs), std::move(request.outputs));
     made->written = std::move(request.used);

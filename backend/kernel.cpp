@@ -5,6 +5,7 @@
 #include <array>
 #include <numeric>
 
+#include "backend/inner/kernels.hpp"
 #include "backend/integer/kernels.hpp"
 #include "backend/narrow/kernels.hpp"
 #include "core/message.hpp"
@@ -57,13 +58,18 @@ KernelRows ownKernels() {
   return {{Op::Iota, makeKernelOf<IotaKernel>}, {Op::CustomKernel, makeKernelOf<UserKernel>}};
 }
 
+KernelRows innerPlanKernels() {
+  return {
+      {Op::Chunked, makeChunkedKernel}, {Op::Banded, makeBandedKernel}, {Op::LiveRows, makeLiveRowsKernel}};
+}
+
 }  // namespace
 
 KernelPtr makeKernel(const KernelRequest& request) {
   static const auto table = [] {
     std::array<KernelRow, static_cast<size_t>(Op::Count)> rows{};
-    for (const auto family :
-         {ownKernels, tileKernels, networkKernels, arrayKernels, narrowKernels, integerKernels}) {
+    for (const auto family : {ownKernels, innerPlanKernels, tileKernels, networkKernels, arrayKernels,
+                              narrowKernels, integerKernels}) {
       for (const KernelRow& row : family()) rows[static_cast<size_t>(row.op)] = row;
     }
     return rows;

@@ -1,6 +1,7 @@
 // The one team of threads that oneDNN, OpenBLAS and our kernels share: OpenMP's.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "backend/function_ref.hpp"
@@ -23,6 +24,15 @@ struct Range {
 /// Share number `part` of [0, count), split evenly into `parts`.
 inline Range shareOf(int64_t count, int parts, int part) {
   return {count * part / parts, count * (part + 1) / parts};
+}
+
+/// Calls `visit(outer, part)` for each part of `range`, which counts through [outer, size].
+template <typename Visitor>
+void forEachOuter(Range range, int64_t size, const Visitor& visit) {
+  for (int64_t outer = range.begin / size; outer * size < range.end; ++outer) {
+    const int64_t first = outer * size;
+    visit(outer, Range{std::max<int64_t>(range.begin - first, 0), std::min(range.end - first, size)});
+  }
 }
 
 /// How many of `threads` are worth waking for about `operations` element-sized loads, stores or sums.

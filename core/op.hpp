@@ -8,7 +8,7 @@ namespace lz {
 // clang-format off
 enum class Op : uint16_t {
   // The graph's own structure
-  Slot, Version, Literal, Placeholder, Call, Grad, StopGradient, Pause, Fused, Chunked,
+  Slot, Version, Literal, Placeholder, Call, Grad, StopGradient, Pause, Fused, Chunked, Banded, LiveRows,
   // Control flow and user ops
   If, While, Scan, CustomGradient, CustomKernel,
   // Element-wise

@@ -43,14 +43,6 @@ class CheckIndexKernel : public Kernel {
   bool wraps_;
 };
 
-/// Calls `visit(outer, first, end)` for the rows of `range`, which counts through [outer, size].
-template <typename Visitor>
-void forEachOuter(Range range, int64_t size, const Visitor& visit) {
-  for (int64_t outer = range.begin / size; outer * size < range.end; ++outer) {
-    visit(outer, std::max<int64_t>(range.begin - outer * size, 0), std::min(range.end - outer * size, size));
-  }
-}
-
 template <typename T>
 class TakeKernel : public Kernel {
  public:
@@ -69,7 +61,8 @@ class TakeKernel : public Kernel {
     parallelFor(threads_, table_.outer * count_, [&](int, Range range) {
       const int64_t size = table_.size;
       const int64_t inner = table_.inner;
-      forEachOuter(range, count_, [&](int64_t outer, int64_t first, int64_t end) {
+      forEachOuter(range, count_, [&](int64_t outer, Range part) {
+        const auto [first, end] = part;
         const T* rows = buffers.input<T>(0) + outer * size * inner;
         T* taken = buffers.output<T>() + outer * count_ * inner;
         if (inner == 1) {
@@ -110,8 +103,7 @@ class PutKernel : public Kernel {
 
   void run(const Buffers& buffers) const override {
     parallelFor(threads_, table_.outer * table_.size, [&](int, Range range) {
-      forEachOuter(range, table_.size,
-                   [&](int64_t outer, int64_t first, int64_t end) { putRows(buffers, outer, {first, end}); });
+      forEachOuter(range, table_.size, [&](int64_t outer, Range owned) { putRows(buffers, outer, owned); });
     });
   }
 

@@ -21,9 +21,7 @@ class Patches {
   Patches(const ConvShape& shape, int64_t mostChannels, int threads, ScratchLayout& scratch)
       : taps_(shape.window.taps()),
         pixelSize_(shape.allInputs()),
-        // An odd number of cache lines, so that a column does not fall on a few cache sets.
-        stride_(taps_ * mostChannels < 64 ? taps_ * mostChannels
-                                          : (ceilDivide(taps_ * mostChannels, 16) | 1) * 16),
+        stride_(taps_ * mostChannels < 64 ? taps_ * mostChannels : inOddLines(taps_ * mostChannels)),
         // Fills part of L2, but has enough rows to repay fetching the weights.
         mostRows_(std::clamp<int64_t>(32768 / stride_, 120, 384)),
         walk_(shape.window, WindowWalk::Direction::Forward, mostRows_),

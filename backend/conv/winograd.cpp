@@ -16,10 +16,6 @@ namespace {
 constexpr int kTaps = 9;
 // The channels whose weights are transformed at once: three cache lines, and eight tiles of a product.
 constexpr int64_t kChunk = 48;
-constexpr int64_t kWidestPanel = 64;
-
-// An odd number of cache lines, so that the arrays of the points fall on different cache sets.
-constexpr int64_t spread(int64_t count) { return (ceilDivide(count, 16) | 1) * 16; }
 
 // One matrix for each point.
 struct Points {
@@ -94,8 +90,8 @@ class Tiling {
   void loadWeights(const float* weights, Range rows, Range columns, float* to, int64_t pointStride) const {
     const int64_t rowStep = backward_ ? target.channels * kTaps : kTaps;
     const int64_t columnStep = backward_ ? kTaps : source.channels * kTaps;
-    const int64_t tapStride = spread(rows.size() * columns.size());
-    alignas(64) float byTap[kTaps * spread(kChunk * kWidestPanel)];
+    const int64_t tapStride = inOddLines(rows.size() * columns.size());
+    alignas(64) float byTap[kTaps * inOddLines(kChunk * kWidestPanel)];
     for (int64_t row = 0; row < rows.size(); ++row) {
       transposeRows<float>({weights + (rows.begin + row) * rowStep + columns.begin * columnStep, columnStep,
                             byTap + row * columns.size(), tapStride, columns.size(), kTaps});
@@ -109,8 +105,8 @@ class Tiling {
 
   /// The reverse, for the weights' gradient. The matrices are dense, and no larger than a chunk of a panel.
   void storeWeights(const float* from, int64_t pointStride, Range rows, Range columns, float* weights) const {
-    const int64_t tapStride = spread(rows.size() * columns.size());
-    alignas(64) float byTap[kTaps * spread(kChunk * kWidestPanel)];
+    const int64_t tapStride = inOddLines(rows.size() * columns.size());
+    alignas(64) float byTap[kTaps * inOddLines(kChunk * kWidestPanel)];
     WinogradSquares squares;
     for (int point = 0; point < points; ++point) squares.from[point] = from + point * pointStride;
     for (int tap = 0; tap < kTaps; ++tap) squares.to[tap] = byTap + tap * tapStride;
@@ -172,8 +168,8 @@ class ConvByTiles final : public ArrangingKernel<float> {
         // Fills part of L2, but has enough rows to repay fetching the weights.
         blockTiles_(byColumns_ ? tiling_.count
                                : 6 * std::clamp<int64_t>(10000 / (tiling_.points * rowStride_), 5, 16)),
-        weightStride_(spread(tiling_.source.channels * tiling_.target.channels)),
-        points_(scratch.add<float>((tiling_.points + 1) * spread(blockTiles_ * rowStride_), threads)),
+        weightStride_(inOddLines(tiling_.source.channels * tiling_.target.channels)),
+        points_(scratch.add<float>((tiling_.points + 1) * inOddLines(blockTiles_ * rowStride_), threads)),
         workspace_(scratch.add<float>(gemmWorkspace(0, rowStride_) + rowStride_, threads)) {
     planWeights(request, tiling_.points * weightStride_, tiling_.panels() * tiling_.chunks(),
                 {tiling_.panelWidth, tiling_.tile()});
@@ -190,7 +186,8 @@ class ConvByTiles final : public ArrangingKernel<float> {
           const Range columns{tiling_.panel(panels.begin).begin, tiling_.panel(panels.end - 1).end};
           const float* own = weights + columns.begin * tiling_.source.channels;
           // Each point's product overwrites the matrix of the point before it.
-          const Points products{points_.in(buffers, thread), spread(blockTiles_ * rowStride_), rowStride_};
+          const Points products{points_.in(buffers, thread), inOddLines(blockTiles_ * rowStride_),
+                                rowStride_};
           const Points sources{products.at(1), products.pointStride, rowStride_};
           float* workspace = workspace_.in(buffers, thread);
           const int64_t end = rows.end * tiling_.across;
@@ -246,9 +243,10 @@ class WeightGradientByTiles final : public Kernel {
         // Sums that do not fit in L2 take a deeper product to repay loading and storing them.
         blockTiles_(std::min(ceilDivide(tiling_.count, threads_),
                              std::clamp<int64_t>(std::min(inputs_, outputs_), 64, 256))),
-        sumStride_(spread(inputs_ * outputs_)),
-        sources_(scratch_.add<float>(tiling_.points * spread(blockTiles_ * spread(inputs_)), threads_)),
-        gradients_(scratch_.add<float>(tiling_.points * spread(blockTiles_ * outputs_), threads_)),
+        sumStride_(inOddLines(inputs_ * outputs_)),
+        sources_(
+            scratch_.add<float>(tiling_.points * inOddLines(blockTiles_ * inOddLines(inputs_)), threads_)),
+        gradients_(scratch_.add<float>(tiling_.points * inOddLines(blockTiles_ * outputs_), threads_)),
         sums_(scratch_.add<float>(tiling_.points * sumStride_, threads_)),
         totals_(scratch_.add<float>(tiling_.points * kTotalStride, threads_)),
         workspace_(scratch_.add<float>(gemmWorkspace(outputs_, blockTiles_), threads_)) {}
@@ -276,12 +274,12 @@ class WeightGradientByTiles final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kTotalStride = spread(kChunk * kWidestPanel);
+  static constexpr int64_t kTotalStride = inOddLines(kChunk * kWidestPanel);
 
   void sumTiles(const Buffers& buffers, int thread, Range share) const {
-    const Points sources{sources_.in(buffers, thread), spread(blockTiles_ * spread(inputs_)),
-                         spread(inputs_)};
-    const Points gradients{gradients_.in(buffers, thread), spread(blockTiles_ * outputs_), outputs_};
+    const Points sources{sources_.in(buffers, thread), inOddLines(blockTiles_ * inOddLines(inputs_)),
+                         inOddLines(inputs_)};
+    const Points gradients{gradients_.in(buffers, thread), inOddLines(blockTiles_ * outputs_), outputs_};
     const int64_t step = ceilDivide(share.size(), ceilDivide(share.size(), blockTiles_));
     for (int64_t first = share.begin; first < share.end; first += step) {
       const Range tiles{first, std::min(share.end, first + step)};
@@ -321,9 +319,9 @@ class PanelWork {
   PanelWork(Tiling tiling, int threads)
       : tiling_(std::move(tiling)),
         threads_(threads),
-        sourceStride_(spread(tiling_.count * kChunk)),
-        targetStride_(spread(tiling_.count * tiling_.panelWidth)),
-        weightStride_(spread(kChunk * tiling_.panelWidth)),
+        sourceStride_(inOddLines(tiling_.count * kChunk)),
+        targetStride_(inOddLines(tiling_.count * tiling_.panelWidth)),
+        weightStride_(inOddLines(kChunk * tiling_.panelWidth)),
         sources_(scratch_.add<float>(tiling_.points * sourceStride_, tiling_.chunks())),
         targets_(scratch_.add<float>(tiling_.points * targetStride_, threads)),
         weights_(scratch_.add<float>(tiling_.points * weightStride_, threads)),

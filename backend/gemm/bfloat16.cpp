@@ -124,7 +124,6 @@ namespace {
 
 // In words. CPUs with the instruction have an L2 of 1 MB or more, of which a block of `b` takes 384 KB.
 constexpr int64_t kBlockOfB = 96 * 1024;
-constexpr int64_t kWidestPanel = 64;
 // These keep a block of `a` in L1. A transposed one is three cache lines wide, so it is less deep.
 constexpr int64_t kRows = 12;
 constexpr int64_t kDepth = 192;

@@ -15,7 +15,6 @@ namespace {
 // A tile's rows of `a` stay in L1 while a block of `b` streams past them from L2, half of which it fills.
 constexpr int64_t kMaxDepth = 384;
 constexpr int64_t kBlockOfB = 56 * 1024;
-constexpr int64_t kWidestPanel = 64;
 // What is handed to an epilogue at once.
 constexpr int64_t kBlockOfC = 12 * 1024;
 // Three cache lines: rows of this length fall evenly on the sets of L1.

@@ -22,6 +22,10 @@ struct MatrixView {
   MatrixView transposed() const { return {data, columnStride, rowStride}; }
 };
 
+/// `count` floats, rounded up to an odd number of cache lines. Rows that lie so far apart fall on all cache
+/// sets.
+constexpr int64_t inOddLines(int64_t count) { return (ceilDivide(count, 16) | 1) * 16; }
+
 /// A packed matrix is a series of row-major panels of `width` columns. The last may be narrower, and is
 /// padded with zeros to a multiple of `lanes`. So the panel at column `c` starts at element `c * rows`.
 struct PanelFormat {
@@ -32,9 +36,12 @@ struct PanelFormat {
   int64_t widthAt(int64_t column, int64_t columns) const { return std::min(width, padded(columns - column)); }
 };
 
+/// On any CPU.
+inline constexpr int64_t kWidestPanel = 64;
+
 template <typename T>
 PanelFormat panelFormat() {
-  return {.width = 64};
+  return {.width = kWidestPanel};
 }
 template <>
 PanelFormat panelFormat<float>();

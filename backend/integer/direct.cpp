@@ -36,7 +36,7 @@ class DirectIntegerConv final : public IntegerContraction {
   }
 
  private:
-  static constexpr size_t kWidestPanel = 32;
+  static constexpr size_t kWidestIntegerPanel = 32;
 
   /// Each column's total of weights comes first in a panel, for the input's zero point.
   int64_t totalsBytes() const { return format.panel * static_cast<int64_t>(sizeof(int32_t)); }
@@ -97,7 +97,7 @@ class DirectIntegerConv final : public IntegerContraction {
   void sumPanel(const Task& task, Range columns, const std::byte* packed, int32_t* sums) const override {
     const Buffers& buffers = task.buffers;
     const bool hasZero = elementBytes_ == 1 && task.zero != 0;
-    std::array<int32_t, kWidestPanel> start;  // NOLINT(*-member-init): read only if it is written
+    std::array<int32_t, kWidestIntegerPanel> start;  // NOLINT(*-member-init): read only if it is written
     for (int64_t i = 0; hasZero && i < format.panel; ++i)
       start[i] = -task.zero * reinterpret_cast<const int32_t*>(packed)[i];
     const int64_t group = columns.begin / shape.outputs;

@@ -24,9 +24,7 @@ class Blend final : public Kernel {
     // Each thread owns what it writes: some channels of the pixels, or else some samples.
     const int64_t perImage = result_ == BlendPart::Pixels ? channels_ : samples_;
     parallelFor(threads_, images_ * perImage, [&](int, Range share) {
-      for (int64_t image = share.begin / perImage; image * perImage < share.end; ++image) {
-        const Range part{std::max<int64_t>(0, share.begin - image * perImage),
-                         std::min(perImage, share.end - image * perImage)};
+      forEachOuter(share, perImage, [&](int64_t image, Range part) {
         if (result_ == BlendPart::Samples) {
           blendImage<BlendPart::Samples>(buffers, image, {0, channels_}, part);
         } else if (result_ == BlendPart::Weights) {
@@ -39,7 +37,7 @@ class Blend final : public Kernel {
                       T{});
           blendImage<BlendPart::Pixels>(buffers, image, part, {0, samples_});
         }
-      }
+      });
     });
   }
 

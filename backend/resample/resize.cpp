@@ -76,11 +76,9 @@ class Resize final : public Kernel {
     T* to = buffers.output<T>();
     if (inner_ > 1) {
       parallelFor(threads_, outer_ * targets_, [&](int, Range rows) {
-        for (int64_t outer = rows.begin / targets_; outer * targets_ < rows.end; ++outer) {
-          const Range targets{std::max<int64_t>(0, rows.begin - outer * targets_),
-                              std::min(targets_, rows.end - outer * targets_)};
+        forEachOuter(rows, targets_, [&](int64_t outer, Range targets) {
           apply(targets, from + outer * sources_ * inner_, to + outer * targets_ * inner_, inner_);
-        }
+        });
       });
       return;
     }

@@ -120,8 +120,7 @@ class Attention : public Kernel {
         key(request, kKey),
         value(request, kValue),
         scale(static_cast<float>(request.attributes.real("scale"))),
-        // An odd number of cache lines, so that a column does not fall on a few cache sets.
-        scoreStride((ceilDivide(key.positions(), 16) | 1) * 16),
+        scoreStride(inOddLines(key.positions())),
         form_(request.op, request.attributes, request.inputs.size()),
         causal_(request.attributes.flag("causal")),
         kept_(form_.drops ? 1 - request.attributes.real("dropout") : 1),

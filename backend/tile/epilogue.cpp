@@ -12,66 +12,93 @@ namespace lz {
 namespace {
 
 constexpr size_t kMostOperands = 64;
+constexpr int kNoOutput = -1;
 
+struct EpilogueWiring {
+  int headInputs = 0;
+  int fusedInputs = 0;
+  /// The fused op's input that is the head's result, and the output that the head writes it to.
+  int resultInput = 0;
+  int resultOutput = kNoOutput;
+};
+
+template <typename Head>
 class EpilogueKernel : public Kernel {
  public:
-  struct Wiring {
-    int headInputs = 0;
-    int fusedInputs = 0;
-    /// The fused op's input that is the head's result, and the output that the head writes it to.
-    int resultInput = 0;
-    int resultOutput = 0;
-    /// If it is not 0, a `RowKernel` writes to no output, and its rows have this many bytes.
-    int64_t rowBytes = 0;
-  };
+  EpilogueKernel(std::shared_ptr<const Head> kernel, TileProgram program, int threads,
+                 const EpilogueWiring& places)
+      : head(std::move(kernel)),
+        runner(std::move(program), threads, false),
+        wiring(places),
+        headScratch_(roundUp(static_cast<int64_t>(head->scratchBytes()), kAlignment)) {}
 
-  EpilogueKernel(std::shared_ptr<const BlockKernel> head, TileProgram program, int threads,
-                 const Wiring& wiring)
-      : head_(std::move(head)),
-        runner_(std::move(program), threads, false),
-        wiring_(wiring),
-        headScratch_(roundUp(static_cast<int64_t>(head_->scratchBytes()), kAlignment)) {}
+  size_t scratchBytes() const final { return headScratch_ + runner.scratchBytes(); }
+  std::vector<Packing> packings() const final { return head->packings(); }
+  size_t footprintBytes() const final { return runner.footprintBytes(); }
 
-  void run(const Buffers& buffers) const override {
-    std::array<void*, kMostOperands> inputs;  // NOLINT(*-member-init): only those set are read
-    void* const result = wiring_.rowBytes == 0 ? buffers.outputs[wiring_.resultOutput] : nullptr;
-    void* const* next = buffers.inputs + wiring_.headInputs;
-    for (int i = 0; i < wiring_.fusedInputs; ++i) {
-      inputs[i] = i == wiring_.resultInput ? result : *next++;
-    }
-    const Buffers fused = {inputs.data(), buffers.outputs, buffers.scratch + headScratch_};
-    runner_.begin(fused);
-    if (wiring_.rowBytes == 0) {
-      head_->runBlocks({buffers.inputs, &result, buffers.scratch},
-                       {[&](int thread, const Block& block) { runner_.runBlock(fused, thread, block); },
-                        runner_.program().reductions.empty()});
-    } else {
-      dynamic_cast<const RowKernel&>(*head_).runRows(
-          buffers, nullptr, [&](int thread, const Block& block, void* rows) {
-            std::array<void*, kMostOperands> own = inputs;
-            // Where the whole result would start.
-            own[wiring_.resultInput] = static_cast<std::byte*>(rows) - block.firstRow * wiring_.rowBytes;
-            runner_.runBlock({own.data(), fused.outputs, fused.scratch}, thread, block);
-          });
-    }
-    runner_.end(fused);
+  bool canOverwrite(int output, int input) const final {
+    const int other = input - wiring.headInputs;
+    return output != wiring.resultOutput && other >= 0 &&
+           runner.program().canOverwrite(output, other < wiring.resultInput ? other : other + 1);
   }
 
-  size_t scratchBytes() const override { return headScratch_ + runner_.scratchBytes(); }
-  std::vector<Packing> packings() const override { return head_->packings(); }
-  size_t footprintBytes() const override { return runner_.footprintBytes(); }
+ protected:
+  /// Only those of the fused op are set and read.
+  using Inputs = std::array<void*, kMostOperands>;
 
-  bool canOverwrite(int output, int input) const override {
-    const int other = input - wiring_.headInputs;
-    return output != wiring_.resultOutput && other >= 0 &&
-           runner_.program().canOverwrite(output, other < wiring_.resultInput ? other : other + 1);
+  /// The fused op's memory, with the head's result at `result`.
+  Buffers fusedBuffers(const Buffers& buffers, void* result, Inputs& inputs) const {
+    void* const* next = buffers.inputs + wiring.headInputs;
+    for (int i = 0; i < wiring.fusedInputs; ++i) inputs[i] = i == wiring.resultInput ? result : *next++;
+    return {inputs.data(), buffers.outputs, buffers.scratch + headScratch_};
+  }
+
+  std::shared_ptr<const Head> head;
+  TileRunner runner;
+  EpilogueWiring wiring;
+
+ private:
+  size_t headScratch_;
+};
+
+/// The head's result passes through an output.
+class BlockEpilogue final : public EpilogueKernel<BlockKernel> {
+ public:
+  using EpilogueKernel::EpilogueKernel;
+
+  void run(const Buffers& buffers) const override {
+    void* const result = buffers.outputs[wiring.resultOutput];
+    Inputs inputs;
+    const Buffers fused = fusedBuffers(buffers, result, inputs);
+    runner.begin(fused);
+    head->runBlocks({buffers.inputs, &result, buffers.scratch},
+                    {[&](int thread, const Block& block) { runner.runBlock(fused, thread, block); },
+                     runner.program().reductions.empty()});
+    runner.end(fused);
+  }
+};
+
+/// The head's result exists only a few rows at a time.
+class RowEpilogue final : public EpilogueKernel<RowKernel> {
+ public:
+  RowEpilogue(std::shared_ptr<const RowKernel> kernel, TileProgram program, int threads,
+              const EpilogueWiring& places, int64_t rowBytes)
+      : EpilogueKernel(std::move(kernel), std::move(program), threads, places), rowBytes_(rowBytes) {}
+
+  void run(const Buffers& buffers) const override {
+    Inputs inputs;
+    const Buffers fused = fusedBuffers(buffers, nullptr, inputs);
+    runner.begin(fused);
+    head->runRows(buffers, nullptr, [&](int thread, const Block& block, void* rows) {
+      std::byte* whereTheWholeWouldStart = static_cast<std::byte*>(rows) - block.firstRow * rowBytes_;
+      Inputs own;
+      runner.runBlock(fusedBuffers(buffers, whereTheWholeWouldStart, own), thread, block);
+    });
+    runner.end(fused);
   }
 
  private:
-  std::shared_ptr<const BlockKernel> head_;
-  TileRunner runner_;
-  Wiring wiring_;
-  size_t headScratch_;
+  int64_t rowBytes_;
 };
 
 }  // namespace
@@ -86,21 +113,22 @@ KernelPtr attachEpilogue(const std::shared_ptr<const Kernel>& head, int headInpu
     return nullptr;
   }
   // A row's reduction needs the whole row, which a block need not hold.
-  if (space.back() != result.shape.back() && TileProgram(body, 0).needsWholeRows) return nullptr;
+  if (reducesWholeRows(body)) return nullptr;
   TileProgram tiles(body, result.shape.back());
   if (tiles.needsWholeRows) return nullptr;
 
-  EpilogueKernel::Wiring wiring = {headInputs, static_cast<int>(body.inputs.size()), resultInput};
-  if (!storesResult && dynamic_cast<const RowKernel*>(head.get()) != nullptr) {
-    wiring.resultOutput = -1;
-    wiring.rowBytes = result.shape.back() * static_cast<int64_t>(byteSize(result.dtype));
+  EpilogueWiring wiring = {headInputs, static_cast<int>(body.inputs.size()), resultInput};
+  if (auto rowKernel = std::dynamic_pointer_cast<const RowKernel>(head); rowKernel && !storesResult) {
+    const int64_t rowBytes = result.shape.back() * static_cast<int64_t>(byteSize(result.dtype));
+    return std::make_unique<RowEpilogue>(std::move(rowKernel), std::move(tiles), threads, wiring, rowBytes);
   }
-  while (wiring.rowBytes == 0 && wiring.resultOutput < std::ssize(body.outputs) &&
+  wiring.resultOutput = 0;
+  while (wiring.resultOutput < std::ssize(body.outputs) &&
          (storesResult || updates || !tiles.canOverwrite(wiring.resultOutput, resultInput))) {
     ++wiring.resultOutput;
   }
   storesResult = wiring.resultOutput == std::ssize(body.outputs);
-  return std::make_unique<EpilogueKernel>(std::move(blockKernel), std::move(tiles), threads, wiring);
+  return std::make_unique<BlockEpilogue>(std::move(blockKernel), std::move(tiles), threads, wiring);
 }
 
 }  // namespace lz

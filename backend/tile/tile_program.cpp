@@ -25,6 +25,11 @@ bool staysInRange(Op op) {
   return std::find(kExact.begin(), kExact.end(), op) != kExact.end();
 }
 
+bool isFoldedWithinTile(const Type& reduced, const Shape& space) {
+  return reduced.shape.back() == 1 && reduced.count() * space.back() == elementCount(space) &&
+         space.back() <= kLongestFusedRow;
+}
+
 /// No comparison with NaN holds, so not even an infinite value reaches a missing bound.
 void takeBounds(TileStep& step, const Instruction& instruction) {
   const double low = instruction.attributes.real("low");
@@ -247,8 +252,7 @@ class Builder {
     const ValueId result = instruction.outputs[0];
     const DType lane = laneFor(instruction.inputs[0]);
     const Form operand = formOf(instruction.inputs[0], lane, false);
-    const int64_t length = program_.count / body_.typeOf(result).count();
-    if (shapeOf(result).back() == 1 && length == program_.columns() && length <= kLongestFusedRow) {
+    if (isFoldedWithinTile(body_.typeOf(result), program_.space)) {
       program_.needsWholeRows = true;
       return define(
           instruction,
@@ -394,6 +398,14 @@ class Builder {
 };
 
 }  // namespace
+
+bool reducesWholeRows(const Program& body) {
+  const Shape space = spaceOf(body);
+  return std::ranges::any_of(body.instructions, [&](const Instruction& instruction) {
+    return infoOf(instruction.op).opClass == OpClass::Reduction &&
+           isFoldedWithinTile(body.typeOf(instruction.outputs[0]), space);
+  });
+}
 
 TileProgram::TileProgram(const Program& body, int64_t columns) {
   if (columns == 0 || spaceOf(body).back() == columns) {

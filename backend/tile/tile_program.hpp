@@ -74,6 +74,9 @@ struct TileChain {
   std::vector<int> reductions;
 };
 
+/// Whether a fused op's body reduces each row within a tile, which must then hold the whole row.
+bool reducesWholeRows(const Program& body);
+
 struct TileProgram {
   /// `columns`, unless it is 0, must divide the last axis, which is split so that rows have that length.
   TileProgram(const Program& body, int64_t columns);

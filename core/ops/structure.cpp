@@ -55,6 +55,8 @@ OpRows structureOps() {
       {Op::Pause, "pause", Internal},
       {Op::Fused, "fused", Internal},
       {Op::Chunked, "chunked", Internal},
+      {Op::Banded, "banded", Internal},
+      {Op::LiveRows, "live_rows", Internal},
       {Op::CachedAttention, "cached_attention", Internal},
       {.op = Op::Call, .name = "call", .opClass = Internal, .effects = callEffects},
       {Op::StopGradient, "stopGradient", View, 1, 1, sameAsInput},

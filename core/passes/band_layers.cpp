@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/passes/chunk_rules.hpp"
+#include "core/passes/cycles.hpp"
 #include "core/passes/fusion_group.hpp"
 #include "core/passes/passes.hpp"
 #include "core/shape_math.hpp"
@@ -114,11 +114,8 @@ class Bander {
     }
     BandedLayer layer{index, kNoInstruction, head.outputs[0], verticalWindowOf(program_, head)};
     if (std::max(layer.window.before, layer.window.after) >= layer.window.extent()) return std::nullopt;
-    layer.cycles = static_cast<double>(pixels.count());
-    if (head.op == Op::Conv) {
-      const int64_t products = countOf(head.inputs[1]) / pixels.shape[3];
-      layer.cycles *= 1 + static_cast<double>(products) / kProductsPerCycle;
-    }
+    // The source is in cache, so only storing the results adds to the arithmetic.
+    layer.cycles = static_cast<double>(pixels.count()) + productCyclesOf(program_, head);
     const int reader = onlyReaderOf(layer.result);
     if (reader != kNoInstruction && isPerPixel(at(reader), pixels)) {
       layer.fused = reader;
@@ -184,7 +181,7 @@ class Bander {
   }
 
   Instruction joined(const std::vector<BandedLayer>& chain) const {
-    Instruction outer{.op = Op::Chunked, .outputs = {chain.back().result}};
+    Instruction outer{.op = Op::Banded, .outputs = {chain.back().result}};
     Program body;
     ValueId outside = kNoValue;
     ValueId inside = kNoValue;
@@ -203,7 +200,7 @@ class Bander {
       }
     }
     body.outputs.push_back(inside);
-    outer.attributes = {{"body", ProgramPtr(std::make_shared<Program>(std::move(body)))}, {kBanded, true}};
+    outer.attributes = {{"body", ProgramPtr(std::make_shared<Program>(std::move(body)))}};
     return outer;
   }
 

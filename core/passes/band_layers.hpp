@@ -12,10 +12,7 @@ inline constexpr int64_t kBandBytes = 144 << 10;
 /// Every band reads them. Kernels pack such weights in one layout, whatever the number of pixels.
 inline constexpr size_t kMostBandedWeightBytes = 1 << 20;
 
-/// The attribute that marks such a `Chunked` op.
-inline constexpr std::string_view kBanded = "banded";
-
-/// Turns each chain whose inner tensors are larger than its ends, and read by nothing else, into a `Chunked`
+/// Turns each chain whose inner tensors are larger than its ends, and read by nothing else, into a `Banded`
 /// op. Those tensors then never exist whole, and never pass between threads.
 ///
 /// The "body" holds layers: a convolution or a maximum pooling, and perhaps the fused op that reads it. Its

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "core/passes/cycles.hpp"
 #include "core/passes/passes.hpp"
 
 namespace lz {
@@ -18,21 +19,12 @@ size_t largestOf(const Program& program, const ValueIds& ids) {
   return bytes;
 }
 
-/// A rough count of cycles.
+/// A rough count of cycles, with operands that come from main memory.
 double workOf(const Program& program, const Instruction& instruction) {
   if (instruction.op == Op::Reshape) return 0;
   const auto bytes =
       static_cast<double>(largestOf(program, instruction.inputs) + largestOf(program, instruction.outputs));
-  const auto results = static_cast<double>(program.typeOf(instruction.outputs[0]).count());
-  int64_t depth = 0;
-  if (instruction.op == Op::Conv || instruction.op == Op::ConvInputGradient) {
-    const Type& weight = program.typeOf(instruction.inputs[1]);
-    depth = weight.count() / std::max<int64_t>(weight.shape[0], 1);
-  } else if (instruction.op == Op::MatMul || instruction.op == Op::PackedMatMul ||
-             instruction.op == Op::FusedAttention || instruction.op == Op::FusedRecurrent) {
-    depth = program.typeOf(instruction.inputs[0]).shape.back();
-  }
-  return bytes / 8 + results * static_cast<double>(depth) / 16;
+  return bytes / 8 + productCyclesOf(program, instruction);
 }
 
 /// Leaves a fused op with the outputs that something reads.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/passes/cycles.hpp"
 #include "core/passes/fusion_group.hpp"
 #include "core/shape_math.hpp"
 
@@ -25,8 +26,6 @@ ChunkRule splitAll(const Program& program, const Instruction& instruction, int64
 
 struct Contraction {
   int64_t units;
-  /// How often each weight is used.
-  int64_t rows;
   bool isWeightGradient;
   /// How much more than a matrix its weights cost for each chunk.
   double burden = 1;
@@ -43,9 +42,9 @@ std::optional<ChunkRule> contractionRule(const Program& program, const Instructi
   if (weight.dtype != DType::Float32 || bytes > std::max(kSmallWeightBytes, rule.work * kBytesPerCycle / 9))
     return std::nullopt;
   (shape.isWeightGradient ? rule.splitOutputs[0] : rule.splitInputs[1]) = false;
-  const auto weights = static_cast<double>(weight.count());
-  rule.work += weights * static_cast<double>(shape.rows) / kProductsPerCycle;
-  rule.overhead += weights * (shape.isWeightGradient ? 0.75 : 0.25) * shape.burden;
+  rule.work += productCyclesOf(program, instruction);
+  rule.overhead +=
+      static_cast<double>(weight.count()) * (shape.isWeightGradient ? 0.75 : 0.25) * shape.burden;
   return rule;
 }
 
@@ -66,12 +65,11 @@ std::optional<ChunkRule> convRule(const Program& program, const Instruction& ins
   // Winograd's weights are four times as large, and its arithmetic is a third.
   const bool isWinograd =
       weight.size() == 4 && weight[1] > 1 && weight[2] == 3 && weight[3] == 3 && allAre("stride", 1);
-  return contractionRule(
-      program, instruction,
-      {isPointwise ? pixels : first.shape[0], std::min(pixels, otherPixels), isWeightGradient,
-       isWinograd  ? 12.0
-       : hasWindow ? 2
-                   : 1});
+  return contractionRule(program, instruction,
+                         {isPointwise ? pixels : first.shape[0], isWeightGradient,
+                          isWinograd  ? 12.0
+                          : hasWindow ? 2
+                                      : 1});
 }
 
 std::optional<ChunkRule> matMulRule(const Program& program, const Instruction& instruction) {
@@ -81,8 +79,7 @@ std::optional<ChunkRule> matMulRule(const Program& program, const Instruction& i
       (isWeightGradient && (a.rank() != 2 || instruction.attributes.flag("transpose_b")))) {
     return std::nullopt;
   }
-  const int64_t rows = a.count() / a.shape.back();
-  return contractionRule(program, instruction, {rows, rows, isWeightGradient});
+  return contractionRule(program, instruction, {a.count() / a.shape.back(), isWeightGradient});
 }
 
 std::optional<ChunkRule> fusedRule(const Program& program, const Instruction& instruction) {

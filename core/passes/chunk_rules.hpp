@@ -7,8 +7,6 @@
 
 namespace lz {
 
-inline constexpr double kProductsPerCycle = 16;
-
 /// An operand is split, in which case each chunk has a contiguous share of it, or else whole: every chunk
 /// reads such an input, and adds to such an output.
 struct ChunkRule {
@@ -27,7 +25,7 @@ std::optional<ChunkRule> chunkRuleOf(const Program& program, const Instruction& 
 /// The attributes of a fused op for `size` of the `units` that its first axis consists of.
 Attributes shareOfFused(const Attributes& fused, int64_t size, int64_t units);
 
-/// The body of a `Chunked` op for a chunk of `size` of its units.
+/// The body of a `Chunked` or `LiveRows` op for a chunk of `size` of its units.
 Program chunkOf(const Attributes& chunked, int64_t size);
 
 }  // namespace lz

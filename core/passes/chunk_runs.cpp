@@ -7,6 +7,7 @@
 #include "core/passes/chunk_rules.hpp"
 #include "core/passes/fusion_group.hpp"
 #include "core/passes/memory_passes.hpp"
+#include "core/passes/memory_uses.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewrite.hpp"
 #include "core/shape_math.hpp"
@@ -53,19 +54,9 @@ class Chunker {
       : program_(program),
         threads_(threads),
         memoryOf_(memoryUnderReshapes(program)),
-        uses_(program.values.size()),
+        uses_(memoryUseCountsOf(program, memoryOf_)),
         states_(program.values.size()),
-        isUpdate_(program.values.size()) {
-    for (const Instruction& instruction : program.instructions) {
-      if (instruction.op == Op::Reshape) continue;
-      for (const ValueId input : instruction.inputs) ++uses_[memoryOf_[input]];
-    }
-    for (const ValueId output : program.outputs) ++uses_[memoryOf_[output]];
-    for (const Update& update : program.updates) {
-      ++uses_[memoryOf_[update.value]];
-      isUpdate_[memoryOf_[update.value]] = true;
-    }
-  }
+        isUpdate_(updatingMemoryOf(program, memoryOf_)) {}
 
   void run() {
     std::vector<Instruction> old = std::move(program_.instructions);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/ops/fused_attention.hpp"
+#include "core/passes/memory_uses.hpp"
 #include "core/passes/passes.hpp"
 #include "core/passes/rewrite.hpp"
 #include "core/passes/row_demand.hpp"
@@ -65,22 +66,16 @@ class PaddingSkipper {
         demand_(findRowDemand(program, rowCounts, sets_)),
         producers_(producersOf(program)),
         memoryOf_(memoryUnderReshapes(program)),
-        uses_(program.values.size()),
+        uses_(memoryUseCountsOf(program, memoryOf_)),
         inGroup_(program.values.size()),
         hasGaps_(program.values.size()) {}
 
   void run() {
     if (std::ranges::none_of(demand_.needed, [&](const RowSet& set) { return sets_.dependsOnData(set); }))
       return;
-    for (const ValueId output : program_.outputs) ++uses_[memoryOf_[output]];
-    for (const Update& update : program_.updates) ++uses_[memoryOf_[update.value]];
     old_ = std::move(program_.instructions);
     program_.instructions.clear();
     isPlaced_.resize(old_.size());
-    for (const Instruction& instruction : old_) {
-      if (instruction.op == Op::Reshape) continue;
-      for (const ValueId input : instruction.inputs) ++uses_[memoryOf_[input]];
-    }
     for (size_t index = 0; index < old_.size(); ++index) {
       if (!isPlaced_[index]) place(index);
     }
@@ -193,7 +188,7 @@ class PaddingSkipper {
   }
 
   struct Group {
-    Instruction outer{.op = Op::Chunked};
+    Instruction outer{.op = Op::LiveRows};
     Program body;
     /// The body's values that have rows.
     Ints split;
@@ -268,8 +263,7 @@ class PaddingSkipper {
     group.outer.attributes = {{"body", ProgramPtr(body)},
                               {"split", group.split},
                               {"units", groupRows_.rows},
-                              {"threads", threads_},
-                              {LiveRows::kFlag, true}};
+                              {"threads", threads_}};
     program_.instructions.push_back(std::move(group.outer));
     program_.instructions.insert(program_.instructions.end(), groupViews_.begin(), groupViews_.end());
     groupViews_.clear();

@@ -5,10 +5,9 @@
 
 namespace lz {
 
+/// `Op::LiveRows` is as `Op::Chunked`, but makes its chunks of the rows that a further, last input marks, and
+/// writes zeros in the others.
 struct LiveRows {
-  /// With this flag, an `Op::Chunked` makes its chunks of the rows that a further, last input marks, and
-  /// writes zeros in the others.
-  static constexpr const char* kFlag = "live_rows";
   /// The sizes of chunks. With fewer rows than the most, reading the weights takes a larger share.
   static constexpr int64_t kStep = 12;
   static constexpr int64_t kMost = 16 * kStep;

@@ -81,7 +81,7 @@ TEST(LayerChains, BandsAgreeWithWholeTensors) {
     for (size_t i = 0; i < expected.size(); ++i)
       ASSERT_NEAR(actual[i], expected[i], 1e-3) << "seed " << seed << ", element " << i;
   }
-  EXPECT_THAT(profiler.table(), testing::HasSubstr("chunked"));
+  EXPECT_THAT(profiler.table(), testing::HasSubstr("banded"));
 }
 
 TEST(LayerChains, ANaNPassesThroughAnActivation) {

@@ -1,12 +1,10 @@
-#include "backend/chunked_kernel.hpp"
-
+// Each thread takes one chunk of the batch after another through the whole body.
 #include <algorithm>
 
-#include "backend/bind.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/inner/inner_plans.hpp"
+#include "backend/inner/kernels.hpp"
 #include "backend/parallel_tasks.hpp"
-#include "backend/run.hpp"
-#include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
 #include "backend/upcoming.hpp"
 #include "core/passes/chunk_rules.hpp"
@@ -41,28 +39,20 @@ class ChunkedKernel final : public Kernel {
       result.addends = scratch_.add<std::byte>(static_cast<int64_t>(result.type.bytes()),
                                                chunks_ > threads_ ? threads_ : 0);
     }
-    const ComputeScope alone(1);
-    size_t arenaBytes = 0;
-    size_t pointers = 0;
-    for (int64_t size = units_ / chunks_; size <= ceilDivide(units_, chunks_); ++size) {
-      const Variant& variant = variants_.emplace_back(bindKernels(chunkOf(request.attributes, size), {}, {}));
-
-      arenaBytes = std::max(arenaBytes, variant.plan->arenaBytes);
-      pointers = std::max(pointers, variant.plan->arenaBlock + 1 + variant.plan->mostAddresses);
-    }
+    for (int64_t size = units_ / chunks_; size <= ceilDivide(units_, chunks_); ++size)
+      variants_.push_back({&inner_.add(chunkOf(request.attributes, size))});
     for (Variant& variant : variants_) {
       for (const Plan::Derived& weight : variant.plan->derived)
         variant.packed.push_back(comesPacked(request, weight) ? std::nullopt
                                                               : std::optional(placeFor(weight)));
     }
-    arenas_ = scratch_.add<std::byte>(static_cast<int64_t>(arenaBytes), threads_);
-    pointers_ = scratch_.add<void*>(static_cast<int64_t>(pointers), threads_);
+    inner_.reserve(scratch_, threads_);
     regions_ = scratch_.add<Upcoming::Region>(std::ssize(inputStrides_) + std::ssize(results_), threads_);
   }
 
   size_t scratchBytes() const override { return scratch_.bytes(); }
   std::vector<Packing> packings() const override { return packings_; }
-  size_t footprintBytes() const override { return variants_.size() * variants_[0].plan->footprintBytes; }
+  size_t footprintBytes() const override { return inner_.footprintBytes(); }
 
   void run(const Buffers& buffers) const override {
     parallelFor(threadsFor(packedBytes_, threads_), std::ssize(packed_), [&](int, Range share) {
@@ -95,7 +85,7 @@ class ChunkedKernel final : public Kernel {
 
   /// Chunks differ in size by at most one unit.
   struct Variant {
-    PlanPtr plan;
+    const Plan* plan;
     /// Empty for a weight that comes packed.
     std::vector<std::optional<ScratchArray<std::byte>>> packed = {};
   };
@@ -147,7 +137,7 @@ class ChunkedKernel final : public Kernel {
 
   void runChunk(const Buffers& buffers, int thread, int part, Range units, bool isFirst) const {
     const auto& [plan, packed] = variants_[units.size() - units_ / chunks_];
-    void** blocks = pointers_.in(buffers, thread);
+    void** blocks = inner_.blocks(buffers, thread);
     for (size_t i = 0; i < inputStrides_.size(); ++i)
       blocks[i] = static_cast<std::byte*>(buffers.inputs[i]) + units.begin * inputStrides_[i];
     for (size_t i = 0; i < results_.size(); ++i) {
@@ -161,8 +151,7 @@ class ChunkedKernel final : public Kernel {
       const Plan::Derived& weight = plan->derived[i];
       blocks[weight.block] = packed[i] ? packed[i]->in(buffers) : blocks[weight.sources[0]];
     }
-    blocks[plan->arenaBlock] = arenas_.in(buffers, thread);
-    runSteps(*plan, {0, std::ssize(plan->steps)}, blocks, {.observed = thread == 0});
+    inner_.run(*plan, buffers, thread);
     for (size_t i = 0; !isFirst && i < results_.size(); ++i) {
       if (results_[i].stride == 0)
         addTo(totalOf(buffers, i, part), results_[i].addends.in(buffers, thread), results_[i].type);
@@ -182,8 +171,7 @@ class ChunkedKernel final : public Kernel {
   int64_t packedBytes_ = 0;
   std::vector<Packing> packings_;
   ScratchLayout scratch_;
-  ScratchArray<std::byte> arenas_;
-  ScratchArray<void*> pointers_;
+  InnerPlans inner_;
   ScratchArray<Upcoming::Region> regions_;
 };
 

@@ -1,14 +1,12 @@
 // Each thread takes a share of the last layer's rows, a band at a time. Between two layers it has a buffer of
 // the few rows that the next windows cover, so only the rows at the edge of a share are computed twice.
-#include "backend/banded_kernel.hpp"
-
 #include <algorithm>
 #include <cstring>
 #include <map>
 
-#include "backend/bind.hpp"
-#include "backend/run.hpp"
-#include "backend/scratch_layout.hpp"
+#include "backend/inner/inner_plans.hpp"
+#include "backend/inner/kernels.hpp"
+#include "backend/team.hpp"
 #include "core/passes/band_layers.hpp"
 #include "core/passes/chunk_rules.hpp"
 
@@ -59,13 +57,13 @@ class BandLayer {
   }
 
   /// Its inputs are the source, then `operands`.
-  const Plan& planFor(Range rows) {
+  const Plan& planFor(Range rows, InnerPlans& inner) {
     const Range covered = coveredBy(rows);
     const Range sources = sourcesOf(rows);
     const std::array<int64_t, 3> key = {rows.size(), sources.begin - covered.begin,
                                         covered.end - sources.end};
-    PlanPtr& plan = plans[key];
-    if (!plan) plan = bindKernels(programFor(rows.size(), sources.size(), key[1], key[2]), {}, {});
+    const Plan*& plan = plans[key];
+    if (plan == nullptr) plan = &inner.add(programFor(rows.size(), sources.size(), key[1], key[2]));
     return *plan;
   }
 
@@ -73,7 +71,7 @@ class BandLayer {
   int64_t sourceRowBytes;
   int64_t rowBytes;
   std::vector<Operand> operands;
-  std::map<std::array<int64_t, 3>, PlanPtr> plans;
+  std::map<std::array<int64_t, 3>, const Plan*> plans;
 
  private:
   Program programFor(int64_t rows, int64_t sourceRows, int64_t above, int64_t below) const {
@@ -131,7 +129,6 @@ class BandedKernel final : public Kernel {
       count = i + 1 < list.size() && list[i + 1].op == Op::Fused ? 2 : 1;
       layers_.emplace_back(*body_, list.subspan(i, count));
     }
-    const ComputeScope alone(1);
     Ints heldRows(layers_.size());
     for (int thread = 0; thread < threads_; ++thread) {
       forEachImage(thread, [&](int64_t, Range rows) {
@@ -143,7 +140,7 @@ class BandedKernel final : public Kernel {
   }
 
   size_t scratchBytes() const override { return scratch_.bytes(); }
-  size_t footprintBytes() const override { return footprintBytes_; }
+  size_t footprintBytes() const override { return footprintBytes_ + inner_.footprintBytes(); }
   std::vector<Packing> packings() const override { return packings_; }
 
   void run(const Buffers& buffers) const override {
@@ -167,11 +164,7 @@ class BandedKernel final : public Kernel {
   };
 
   void forEachImage(int thread, FunctionRef<void(int64_t image, Range rows)> visit) const {
-    const Range share = shareOf(allRows_, threads_, thread);
-    for (int64_t image = share.begin / height_; image * height_ < share.end; ++image) {
-      const int64_t top = image * height_;
-      visit(image, {std::max<int64_t>(share.begin - top, 0), std::min(share.end - top, height_)});
-    }
+    forEachOuter(shareOf(allRows_, threads_, thread), height_, visit);
   }
 
   /// As many rows of the last layer as keep the widest band in cache, or else repay fetching the weights.
@@ -203,7 +196,7 @@ class BandedKernel final : public Kernel {
       }
       for (size_t i = first; i < layers_.size(); ++i) {
         const int64_t top = needed[i].begin - held[i].begin;
-        calls.push_back({&layers_[i].planFor(fresh[i]),
+        calls.push_back({&layers_[i].planFor(fresh[i], inner_),
                          i,
                          layers_[i].sourcesOf(fresh[i]).begin - (i > 0 ? held[i - 1].begin : 0),
                          fresh[i].begin,
@@ -216,8 +209,6 @@ class BandedKernel final : public Kernel {
   }
 
   void reserve(const Ints& heldRows) {
-    size_t arenaBytes = 0;
-    size_t pointers = 0;
     for (const BandLayer& layer : layers_) {
       if (&layer != &layers_.back())
         rows_.push_back(scratch_.add<std::byte>(heldRows[rows_.size()] * layer.rowBytes, threads_));
@@ -225,15 +216,9 @@ class BandedKernel final : public Kernel {
         packings_.push_back(*weight.packing);
         packings_.back().input = layer.operands[weight.sources[0] - 1].input;
       }
-      for (const auto& [shape, plan] : layer.plans) {
-        arenaBytes = std::max(arenaBytes, plan->arenaBytes);
-        pointers = std::max(pointers, plan->arenaBlock + 1 + plan->mostAddresses);
-        footprintBytes_ += plan->footprintBytes;
-      }
     }
     for (const auto& [rows, calls] : schedules_) footprintBytes_ += calls.capacity() * sizeof(Call);
-    arenas_ = scratch_.add<std::byte>(static_cast<int64_t>(arenaBytes), threads_);
-    pointers_ = scratch_.add<void*>(static_cast<int64_t>(pointers), threads_);
+    inner_.reserve(scratch_, threads_);
   }
 
   void runCall(const Buffers& buffers, int thread, int64_t image, const Call& call) const {
@@ -241,7 +226,7 @@ class BandedKernel final : public Kernel {
     const Plan& plan = *call.plan;
     const auto input = [&](int index) { return static_cast<std::byte*>(buffers.inputs[index]); };
     const int64_t row = image * layer.window.output + call.firstRow;
-    void** blocks = pointers_.in(buffers, thread);
+    void** blocks = inner_.blocks(buffers, thread);
     std::byte* source = call.layer == 0 ? input(0) + image * layer.window.input * layer.sourceRowBytes
                                         : rows_[call.layer - 1].in(buffers, thread);
     blocks[0] = source + call.sourceRow * layer.sourceRowBytes;
@@ -256,8 +241,7 @@ class BandedKernel final : public Kernel {
       if (keptBytes > 0) std::memmove(own, own + call.kept.begin * layer.rowBytes, keptBytes);
       blocks[plan.outputs[0].block] = own + keptBytes;
     }
-    blocks[plan.arenaBlock] = arenas_.in(buffers, thread);
-    runSteps(plan, {0, std::ssize(plan.steps)}, blocks, {.observed = thread == 0});
+    inner_.run(plan, buffers, thread);
   }
 
   ProgramPtr body_;
@@ -272,8 +256,7 @@ class BandedKernel final : public Kernel {
   ScratchLayout scratch_;
   /// After each layer but the last.
   std::vector<ScratchArray<std::byte>> rows_;
-  ScratchArray<std::byte> arenas_;
-  ScratchArray<void*> pointers_;
+  InnerPlans inner_;
 };
 
 }  // namespace

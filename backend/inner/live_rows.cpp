@@ -1,12 +1,10 @@
-#include "backend/sequence/live_rows.hpp"
-
+// Gathers the rows that are needed into chunks, and writes zeros in the others.
 #include <algorithm>
 #include <cstring>
 
-#include "backend/bind.hpp"
+#include "backend/inner/inner_plans.hpp"
+#include "backend/inner/kernels.hpp"
 #include "backend/parallel_tasks.hpp"
-#include "backend/run.hpp"
-#include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
 #include "core/passes/chunk_rules.hpp"
 #include "core/passes/skip_padding.hpp"
@@ -31,21 +29,14 @@ class LiveRowsKernel final : public Kernel {
     for (const ValueId input : body.inputs) inputs_.push_back(operandOf(input));
     for (const ValueId output : body.outputs) outputs_.push_back(operandOf(output));
 
-    const ComputeScope alone(1);
-    size_t arenaBytes = 0;
-    size_t pointers = 0;
-    for (int64_t size = LiveRows::kStep; size <= mostRows_; size += LiveRows::kStep) {
-      const Plan& plan = *plans_.emplace_back(bindKernels(chunkOf(request.attributes, size), {}, {}));
-      arenaBytes = std::max(arenaBytes, plan.arenaBytes);
-      pointers = std::max(pointers, plan.arenaBlock + 1 + plan.mostAddresses);
-    }
-    arenas_ = scratch_.add<std::byte>(static_cast<int64_t>(arenaBytes), threads_);
-    pointers_ = scratch_.add<void*>(static_cast<int64_t>(pointers), threads_);
+    for (int64_t size = LiveRows::kStep; size <= mostRows_; size += LiveRows::kStep)
+      plans_.push_back(&inner_.add(chunkOf(request.attributes, size)));
+    inner_.reserve(scratch_, threads_);
     placeWeights(request.stable);
   }
 
   size_t scratchBytes() const override { return scratch_.bytes(); }
-  size_t footprintBytes() const override { return plans_.size() * plans_[0]->footprintBytes; }
+  size_t footprintBytes() const override { return inner_.footprintBytes(); }
   std::vector<Packing> packings() const override { return packings_; }
 
   void run(const Buffers& buffers) const override {
@@ -100,11 +91,10 @@ class LiveRowsKernel final : public Kernel {
 
   /// A stable weight comes packed if chunks of all sizes want it so.
   void placeWeights(const std::vector<bool>& stable) {
-    for (const PlanPtr& plan : plans_) {
+    for (const Plan* plan : plans_) {
       for (const Plan::Derived& weight : plan->derived) {
         const int input = weight.sources[0];
-        if (stable[input] &&
-            std::ranges::all_of(plans_, [&](const PlanPtr& p) { return reads(*p, weight); })) {
+        if (stable[input] && std::ranges::all_of(plans_, [&](const Plan* p) { return reads(*p, weight); })) {
           if (plan == plans_[0]) packings_.emplace_back(*weight.packing).input = input;
         } else if (find(weight) == nullptr) {
           weights_.push_back({&weight, scratch_.add<std::byte>(static_cast<int64_t>(weight.packing->bytes))});
@@ -130,7 +120,7 @@ class LiveRowsKernel final : public Kernel {
       return inPlace || operand.rowBytes == 0 ? static_cast<std::byte*>(whole) + rows[0] * operand.rowBytes
                                               : operand.gathered.in(buffers, thread);
     };
-    void** blocks = pointers_.in(buffers, thread);
+    void** blocks = inner_.blocks(buffers, thread);
     for (int i = 0; i < std::ssize(inputs_); ++i) {
       const int64_t bytes = inputs_[i].rowBytes;
       std::byte* place = placeOf(inputs_[i], buffers.inputs[i]);
@@ -147,8 +137,7 @@ class LiveRowsKernel final : public Kernel {
       blocks[derived.block] =
           weight != nullptr ? weight->packed.in(buffers) : buffers.inputs[derived.sources[0]];
     }
-    blocks[plan.arenaBlock] = arenas_.in(buffers, thread);
-    runSteps(plan, {0, std::ssize(plan.steps)}, blocks, {.observed = thread == 0});
+    inner_.run(plan, buffers, thread);
     for (int i = 0; !inPlace && i < std::ssize(outputs_); ++i) {
       const auto& [bytes, gathered] = outputs_[i];
       for (int64_t row = 0; row < count; ++row)
@@ -176,11 +165,10 @@ class LiveRowsKernel final : public Kernel {
   std::vector<Operand> inputs_;
   std::vector<Operand> outputs_;
   /// For each size of chunk.
-  std::vector<PlanPtr> plans_;
+  std::vector<const Plan*> plans_;
   std::vector<Packing> packings_;
   std::vector<Weight> weights_;
-  ScratchArray<std::byte> arenas_;
-  ScratchArray<void*> pointers_;
+  InnerPlans inner_;
 };
 
 }  // namespace
