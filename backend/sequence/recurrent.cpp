@@ -255,6 +255,9 @@ class ForwardSteps final : public Steps {
         std::copy_n(hidden, units, buffers.output<float>(Recurrence::kAllStates) + row * size + first);
       if (time >= buffers.input<int64_t>(Recurrence::kLengths)[sequence]) {
         std::fill_n(output, units, 0.0F);
+        // The gradient reads none of these, but a stored graph could give them out.
+        for (int64_t at = first; keeps_ && at < savedSize; at += size)
+          std::fill_n(buffers.output<float>(Recurrence::kAllSaved) + row * savedSize + at, units, 0.0F);
         continue;
       }
       float* saved = keeps_ ? buffers.output<float>(Recurrence::kAllSaved) + row * savedSize : share.saved;
