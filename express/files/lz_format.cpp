@@ -1,10 +1,11 @@
-// The .lz format's row in the table of formats, and its checksums.
+// The .lz format's row in the table of formats, its checksums and its limits.
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "core/message.hpp"
 #include "express/files/lz_layout.hpp"
 
 namespace lz {
@@ -28,6 +29,22 @@ uint64_t LzHeader::expectedChecksum() const {
 }
 
 uint64_t LzHeader::dataStart() const { return lzAligned(sizeof(LzHeader) + graphBytes); }
+
+void requireStorableGraphBytes(uint64_t bytes) {
+  constexpr uint64_t kMost = uint64_t{1} << 30;
+  if (bytes > kMost)
+    fail<FileError>("the graph and the metadata take more than the limit of ", kMost, " bytes");
+}
+
+void requireStorableOpCount(uint64_t ops) {
+  constexpr uint64_t kMost = 4'000'000;
+  if (ops > kMost) fail<FileError>("the graph has more than the limit of ", kMost, " ops");
+}
+
+void requireStorableNesting(int depth) {
+  constexpr int kMost = 32;
+  if (depth > kMost) fail<FileError>("control flow is nested deeper than the limit of ", kMost);
+}
 
 ModelFormat lzFormat() { return {".lz", startsWithMagic, readLz, writeModule}; }
 

@@ -16,8 +16,6 @@ inline constexpr std::array<char, 8> kLzMagic = {'\x89', 'L', 'Z', 'M', '\r', '\
 inline constexpr uint64_t kLzVersion = 1;
 /// Of the data section and of each tensor in it. The gaps hold zeros.
 inline constexpr uint64_t kLzAlignment = 64;
-inline constexpr uint64_t kMaxGraphBytes = uint64_t{1} << 30;
-inline constexpr int kMaxNesting = 32;
 
 /// Every version starts with these 64 bytes, with the magic, the version and the checksum where they are.
 struct LzHeader {
@@ -41,6 +39,11 @@ uint64_t lzChecksum(std::span<const std::byte> bytes);
 constexpr uint64_t lzAligned(uint64_t offset) {
   return (offset + kLzAlignment - 1) / kLzAlignment * kLzAlignment;
 }
+
+// The limits, which the writer and the reader share. Each throws a `FileError`.
+void requireStorableGraphBytes(uint64_t bytes);
+void requireStorableOpCount(uint64_t ops);
+void requireStorableNesting(int depth);
 
 Model readLz(const FileContents& file);
 void writeLz(const Model& model, const ByteSink& sink);

@@ -3,54 +3,19 @@
 #include <atomic>
 #include <cstring>
 #include <unordered_set>
+#include <utility>
 
 #include "backend/team.hpp"
-#include "core/message.hpp"
 #include "core/shape_math.hpp"
-#include "express/files/lz_layout.hpp"
-#include "model_generated.h"
+#include "core/supplied_attributes.hpp"
+#include "express/files/lz_verify.hpp"
 
 namespace lz {
 namespace {
 
-template <typename... Parts>
-[[noreturn]] void damaged(const Parts&... parts) {
-  fail<FileError>("the file is damaged: ", parts...);
-}
-
-template <typename... Parts>
-[[noreturn]] void tooNew(const Parts&... parts) {
-  fail<FileError>(parts..., ", which this version of Lazulite does not know; a newer one may");
-}
-
-LzHeader checkedHeader(std::span<const std::byte> bytes) {
-  LzHeader header;
-  if (bytes.size() < sizeof header) fail<FileError>("the file is truncated: it ends within its header");
-  std::memcpy(&header, bytes.data(), sizeof header);
-  if (header.checksum != header.expectedChecksum()) damaged("its header does not match its checksum");
-  if (header.version == 0 || header.version > kLzVersion) tooNew("it has format version ", header.version);
-  if (bytes.size() < header.fileBytes) {
-    fail<FileError>("the file is truncated: it has ", bytes.size(), " of its ", header.fileBytes, " bytes");
-  }
-  if (bytes.size() > header.fileBytes) damaged(bytes.size() - header.fileBytes, " bytes follow its end");
-  if (header.graphBytes > kMaxGraphBytes || header.dataStart() > bytes.size()) {
-    damaged("its graph of ", header.graphBytes, " bytes is larger than the file or the limit");
-  }
-  return header;
-}
-
-const stored::Model& verifiedGraph(std::span<const std::byte> graph, uint64_t checksum) {
-  if (lzChecksum(graph) != checksum) damaged("its graph does not match its checksum");
-  // A table takes at least 4 bytes, so only one that is referred to many times can pass this count.
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(graph.data()), graph.size(),
-                                 {.max_tables = static_cast<flatbuffers::uoffset_t>(graph.size() / 4)});
-  if (!stored::VerifyModelBuffer(verifier)) damaged("its graph is malformed");
-  return *stored::GetModel(graph.data());
-}
-
 template <typename List>
 auto& element(List& list, uint32_t index, std::string_view what) {
-  if (index >= list.size()) damaged("it refers to ", what, " ", index, " of ", list.size());
+  if (index >= list.size()) failAsDamaged("it refers to ", what, " ", index, " of ", list.size());
   return list[index];
 }
 
@@ -67,12 +32,26 @@ std::vector<uint64_t> checksumsOf(const std::vector<std::span<const std::byte>>&
   return checksums;
 }
 
+/// Attributes that operands supply count as unknown.
+Types resultTypesOf(const Instruction& instruction, const Program& program) {
+  std::vector<const Type*> operands;
+  for (const ValueId id : instruction.inputs) operands.push_back(&program.typeOf(id));
+  try {
+    const Attributes attributes =
+        supplyAttributes(instruction.attributes, operands, [](int) { return Tensor(); });
+    operands.resize(operands.size() - instruction.attributes.operandCount());
+    return inferTypes(instruction.op, attributes, operands);
+  } catch (const Error&) {
+    rethrowWithContext(message(infoOf(instruction.op).name, ": "));
+  }
+}
+
 class Reader {
  public:
   explicit Reader(const FileContents& file)
       : file_(file),
         header_(checkedHeader(file.bytes)),
-        stored_(verifiedGraph(file.bytes.subspan(sizeof header_, header_.graphBytes), header_.graphChecksum)),
+        stored_(verifiedGraph(file.bytes, header_)),
         budget_(header_.graphBytes),
         programUsed_(stored_.programs()->size()) {}
 
@@ -94,10 +73,9 @@ class Reader {
   }
 
  private:
-  /// A flatbuffer can refer to one list any number of times. Ours never do, so what is read from the graph
-  /// is no larger than the graph.
+  /// What is read from the graph is no larger than the graph.
   void charge(uint64_t bytes) {
-    if (bytes > budget_) damaged("its graph refers to the same parts again and again");
+    if (bytes > budget_) failAsRepetitive();
     budget_ -= bytes;
   }
 
@@ -121,7 +99,8 @@ class Reader {
     std::unordered_set<std::string> seen;
     for (const flatbuffers::String* each : stored) {
       texts.push_back(text(each));
-      if (!seen.insert(texts.back()).second) damaged("the name \"", texts.back(), "\" is declared twice");
+      if (!seen.insert(texts.back()).second)
+        failAsDamaged("the name \"", texts.back(), "\" is declared twice");
     }
     return texts;
   }
@@ -142,7 +121,7 @@ class Reader {
   void requireZeros(uint64_t begin, uint64_t end) const {
     const auto gap = file_.bytes.subspan(begin, end - begin);
     if (std::any_of(gap.begin(), gap.end(), [](std::byte each) { return each != std::byte{0}; })) {
-      damaged("the padding after byte ", begin, " is not zero");
+      failAsDamaged("the padding after byte ", begin, " is not zero");
     }
   }
 
@@ -157,7 +136,7 @@ class Reader {
       const uint64_t start = header_.dataStart() + tensor->offset();
       if (tensor->offset() > dataBytes || type.bytes() > dataBytes - tensor->offset() || start < checked ||
           start % kLzAlignment != 0) {
-        damaged(describeTensor(parts.size()), " is out of place");
+        failAsDamaged(describeTensor(parts.size()), " is out of place");
       }
       requireZeros(checked, start);
       parts.push_back(file_.bytes.subspan(start, type.bytes()));
@@ -167,10 +146,17 @@ class Reader {
     const std::vector<uint64_t> checksums = checksumsOf(parts, dataBytes);
     for (uint32_t i = 0; i < parts.size(); ++i) {
       if (checksums[i] != stored_.tensors()->Get(i)->checksum()) {
-        damaged(describeTensor(i), " does not match its checksum");
+        failAsDamaged(describeTensor(i), " does not match its checksum");
       }
       tensors_.push_back(file_.tensorAt(parts[i].data() - file_.bytes.data(), types[i]));
     }
+  }
+
+  /// Each has one use, since each use costs a pass over its contents.
+  Tensor takeTensor(uint32_t index) {
+    Tensor tensor = std::exchange(element(tensors_, index, "tensor"), {});
+    if (!tensor) failAsDamaged("it uses tensor ", index, " twice");
+    return tensor;
   }
 
   ModelSlot readSlot(const stored::Slot& stored) {
@@ -181,8 +167,8 @@ class Reader {
     if (stored.node_names() != nullptr) {
       for (const flatbuffers::String* name : *stored.node_names()) slot.nodeNames.push_back(text(name));
     }
-    if (stored.kind() > MAX) tooNew("\"", slot.name, "\" is of a kind");
-    const Tensor& contents = element(tensors_, stored.tensor(), "tensor");
+    if (stored.kind() > MAX) failAsTooNew("\"", slot.name, "\" is of a kind");
+    const Tensor contents = takeTensor(stored.tensor());
     slot.value = stored.kind() >= Buffer ? buffer(contents, slot.name) : parameter(contents, slot.name);
     if (stored.kind() == FrozenParameter) slot.value.setRequiresGrad(false);
     return slot;
@@ -205,8 +191,17 @@ class Reader {
         return std::make_shared<const Program>(
             readProgram(attribute.value_as_Nested()->program(), depth + 1));
       default:
-        tooNew("the attribute \"", attribute.name()->string_view(), "\" is of a kind");
+        failAsTooNew("the attribute \"", attribute.name()->string_view(), "\" is of a kind");
     }
+  }
+
+  Attributes readAttributes(const stored::Instruction& instruction, int depth) {
+    std::vector<Attribute> attributes;
+    for (const stored::Attribute* attribute : *instruction.attributes()) {
+      const std::string name = text(attribute->name());
+      attributes.emplace_back(name, readValue(*attribute, depth));
+    }
+    return Attributes(std::move(attributes));
   }
 
   ValueIds readValueIds(const flatbuffers::Vector<uint32_t>* stored, const Program& program) {
@@ -221,33 +216,34 @@ class Reader {
   void appendInstruction(const stored::Instruction& instruction, Program& program, int depth) {
     const std::string name = text(instruction.op());
     const std::optional<Op> op = opNamed(name);
-    if (!op) tooNew("it uses the op \"", name, "\"");
-    if (infoOf(*op).opClass == OpClass::Internal) damaged("it uses the internal op \"", name, "\"");
-    if (instruction.precision() > stored::Precision::MAX) tooNew("its op ", name, " has a precision");
+    if (!op) failAsTooNew("it uses the op \"", name, "\"");
+    if (infoOf(*op).opClass == OpClass::Internal) failAsDamaged("it uses the internal op \"", name, "\"");
+    if (instruction.precision() > stored::Precision::MAX) failAsTooNew("its op ", name, " has a precision");
     const Precision precision =
         instruction.precision() == stored::Precision::BFloat16 ? Precision::BFloat16 : Precision::Float32;
 
-    std::vector<Attribute> attributes;
-    for (const stored::Attribute* attribute : *instruction.attributes()) {
-      attributes.emplace_back(text(attribute->name()), readValue(*attribute, depth));
-    }
-    const ValueIds outputs = appendRecorded(program, {.op = *op,
-                                                      .attributes = Attributes(std::move(attributes)),
-                                                      .inputs = readValueIds(instruction.operands(), program),
-                                                      .precision = precision});
+    Instruction read{.op = *op,
+                     .attributes = readAttributes(instruction, depth),
+                     .inputs = readValueIds(instruction.operands(), program),
+                     .precision = precision};
+    // Counted before they become values: a shape rule can give a million results for a few bytes.
+    Types types = resultTypesOf(read, program);
     const auto& names = *instruction.output_names();
-    if (outputs.size() != names.size()) damaged("its op ", name, " has the wrong number of outputs");
-    for (uint32_t i = 0; i < names.size(); ++i) program.values[outputs[i]].name = text(names[i]);
+    if (types.size() != names.size()) failAsDamaged("its op ", name, " has the wrong number of outputs");
+    for (uint32_t i = 0; i < names.size(); ++i) {
+      read.outputs.push_back(program.addValue({.type = std::move(types[i]), .name = text(names[i])}));
+    }
+    program.instructions.push_back(std::move(read));
   }
 
   Program readProgram(uint32_t index, int depth) {
-    if (depth > kMaxNesting) damaged("control flow is nested deeper than the limit of ", kMaxNesting);
-    if (element(programUsed_, index, "program")++ != 0) damaged("it uses program ", index, " twice");
+    requireStorableNesting(depth);
+    if (element(programUsed_, index, "program")++ != 0) failAsDamaged("it uses program ", index, " twice");
     const stored::Program& stored = *stored_.programs()->Get(index);
     Program program;
     for (const stored::Type* type : *stored.inputs()) program.addInput(readType(*type, /*allowFree=*/true));
     for (const uint32_t tensor : list(stored.constants())) {
-      program.addConstant(element(tensors_, tensor, "tensor"));
+      program.addConstant(takeTensor(tensor));
     }
     for (const stored::Instruction* instruction : *stored.instructions()) {
       appendInstruction(*instruction, program, depth);
@@ -261,12 +257,12 @@ class Reader {
     const Program& program = graph.program;
     if (program.inputs.size() != model.inputNames.size() + stored.slots()->size() ||
         program.outputs.size() != model.outputNames.size()) {
-      damaged("its graph does not have the declared inputs and outputs");
+      failAsDamaged("its graph does not have the declared inputs and outputs");
     }
     for (const uint32_t position : list(stored.slots())) {
       const ModelSlot& slot = element(model.slots, position, "slot");
       if (program.typeOf(program.inputs[model.inputNames.size() + graph.slots.size()]) != slot.value.type()) {
-        damaged("the tensor \"", slot.name, "\" does not have the type that the graph expects");
+        failAsDamaged("the tensor \"", slot.name, "\" does not have the type that the graph expects");
       }
       graph.slots.push_back(static_cast<int>(position));
     }

@@ -51,6 +51,7 @@ class Writer {
 
   void writeTo(const ByteSink& sink) const {
     const auto graph = std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
+    requireStorableGraphBytes(graph.size());
     LzHeader header{.graphBytes = graph.size(), .graphChecksum = lzChecksum(graph)};
     header.fileBytes = header.dataStart() + dataBytes_;
     header.checksum = header.expectedChecksum();
@@ -67,9 +68,7 @@ class Writer {
 
  private:
   Offset<flatbuffers::String> text(std::string_view value) {
-    if (builder_.GetSize() + value.size() > kMaxGraphBytes) {
-      fail<FileError>("the graph and the metadata take more than the limit of ", kMaxGraphBytes, " bytes");
-    }
+    requireStorableGraphBytes(builder_.GetSize() + value.size());
     return builder_.CreateString(value.data(), value.size());
   }
 
@@ -119,7 +118,8 @@ class Writer {
   }
 
   uint32_t addProgram(const Program& program, int depth) {
-    if (depth > kMaxNesting) fail<FileError>("control flow is nested deeper than the limit of ", kMaxNesting);
+    requireStorableNesting(depth);
+    requireStorableOpCount(ops_ += program.instructions.size());
     std::vector<uint32_t> numbers(program.values.size());
     uint32_t nextNumber = 0;
     const auto numbered = [&](const ValueIds& ids) {
@@ -171,6 +171,7 @@ class Writer {
   std::vector<Offset<stored::Tensor>> storedTensors_;
   std::vector<Offset<stored::Program>> programs_;
   uint64_t dataBytes_ = 0;
+  uint64_t ops_ = 0;
 };
 
 }  // namespace
