@@ -8,6 +8,7 @@
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
+#include "train/data/bounded_json.hpp"
 
 namespace lz {
 namespace {
@@ -16,8 +17,8 @@ using Json = nlohmann::json;
 using Metadata = std::map<std::string, std::string>;
 
 constexpr const char* kMetadataKey = "__metadata__";
-/// The limit that the format's own library sets.
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+/// The size is the limit of the format's own library. A tensor takes about 10 values.
+constexpr JsonLimits kHeaderLimits{.bytes = 100'000'000, .values = 4'000'000};
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 
 constexpr std::pair<DType, std::string_view> kDTypeNames[] = {
@@ -62,46 +63,77 @@ struct Contents {
   Metadata metadata;
 };
 
+struct Placed {
+  std::string_view name;
+  Type type;
+  /// From the start of the data.
+  std::pair<int64_t, int64_t> range;
+};
+
+template <typename Action>
+auto naming(std::string_view tensor, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail<FileError>("the tensor \"", tensor, "\": ", error.what());
+  }
+}
+
+Placed placeOf(const std::string& name, const Json& entry) {
+  const Type type{dtypeCalled(entry.at("dtype").get<std::string>()), sizesIn(entry.at("shape"))};
+  validateShape(type.shape, /*allowFree=*/false);
+  const Ints range = sizesIn(entry.at("data_offsets"));
+  if (range.size() != 2) fail<FileError>("it has ", range.size(), " offsets, not 2");
+  if (range[1] - range[0] != static_cast<int64_t>(type.bytes())) {
+    fail<FileError>("its offsets ", listText(range), " do not fit its type ", type);
+  }
+  return {name, type, {range[0], range[1]}};
+}
+
+std::string_view headerOf(std::span<const std::byte> file) {
+  if (file.size() <= kLengthBytes) fail<FileError>("the file is truncated: it ends before its header");
+  if (!startsWithHeader(file)) fail<FileError>("it is not a safetensors file");
+  uint64_t bytes = 0;
+  std::memcpy(&bytes, file.data(), kLengthBytes);
+  if (bytes > kHeaderLimits.bytes) fail<FileError>("its header is past the limit of 100 MB");
+  if (bytes > file.size() - kLengthBytes) fail<FileError>("the file is truncated: it ends within its header");
+  return {reinterpret_cast<const char*>(file.data()) + kLengthBytes, bytes};
+}
+
+Json parseHeader(std::string_view text) {
+  try {
+    return parseJson(text, kHeaderLimits);
+  } catch (const FileError&) {
+    rethrowWithContext("its header is damaged: ");
+  }
+}
+
 Contents parse(const FileContents& file) {
-  if (file.bytes.size() <= kLengthBytes) fail<FileError>("the file is truncated: it ends before its header");
-  if (!startsWithHeader(file.bytes)) fail<FileError>("it is not a safetensors file");
-  uint64_t headerBytes = 0;
-  std::memcpy(&headerBytes, file.bytes.data(), kLengthBytes);
-  if (headerBytes > kMaxHeaderBytes) fail<FileError>("its header is past the limit of 100 MB");
-  const uint64_t dataStart = kLengthBytes + headerBytes;
-  if (dataStart > file.bytes.size()) fail<FileError>("the file is truncated: it ends within its header");
-  const auto* text = reinterpret_cast<const char*>(file.bytes.data());
-  const Json header = Json::parse(text + kLengthBytes, text + dataStart);
-
+  const std::string_view text = headerOf(file.bytes);
+  const Json header = parseHeader(text);
   Contents contents;
-  std::vector<Ints> ranges;
-  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
-    if (name == kMetadataKey) {
-      if (!entry.is_null()) contents.metadata = entry.get<Metadata>();
-      continue;
-    }
-    try {
-      const Type type{dtypeCalled(entry.at("dtype").get<std::string>()), sizesIn(entry.at("shape"))};
-      validateShape(type.shape, /*allowFree=*/false);
-      const Ints& range = ranges.emplace_back(sizesIn(entry.at("data_offsets")));
-      if (range.size() != 2 || range[1] - range[0] != static_cast<int64_t>(type.bytes())) {
-        fail<FileError>("its offsets ", listText(range), " do not fit its type ", type);
-      }
-      contents.tensors.emplace(name, file.tensorAt(dataStart + static_cast<uint64_t>(range[0]), type));
-    } catch (const Error& error) {
-      fail<FileError>("the tensor \"", name, "\": ", error.what());
+  std::vector<Placed> places;
+  for (const auto& entry : header.get_ref<const Json::object_t&>()) {
+    if (entry.first != kMetadataKey) {
+      places.push_back(naming(entry.first, [&] { return placeOf(entry.first, entry.second); }));
+    } else if (!entry.second.is_null()) {
+      contents.metadata = entry.second.get<Metadata>();
     }
   }
 
-  std::sort(ranges.begin(), ranges.end());
+  // In this order no byte is read twice, whatever the header claims.
+  std::ranges::sort(places, {}, &Placed::range);
+  const uint64_t dataStart = kLengthBytes + text.size();
   int64_t covered = 0;
-  for (const Ints& range : ranges) {
-    if (range[0] != covered) fail<FileError>("the file is damaged: its tensors overlap or leave a gap");
-    covered = range[1];
+  for (const Placed& place : places) {
+    if (place.range.first != covered)
+      fail<FileError>("the file is damaged: its tensors overlap or leave a gap");
+    contents.tensors.emplace(
+        place.name, naming(place.name, [&] { return file.tensorAt(dataStart + covered, place.type); }));
+    covered = place.range.second;
   }
-  if (dataStart + static_cast<uint64_t>(covered) != file.bytes.size()) {
+  if (dataStart + covered != file.bytes.size())
     fail<FileError>("the file is damaged: bytes follow its last tensor");
-  }
   return contents;
 }
 
@@ -146,7 +178,11 @@ void writeTensors(const TensorMap& tensors, const Metadata& metadata, const Byte
   }
   text.resize(static_cast<size_t>(roundUp(std::ssize(text), kLengthBytes)), ' ');
   const uint64_t headerBytes = text.size();
-  if (headerBytes > kMaxHeaderBytes) fail<FileError>("its header would be past the limit of 100 MB");
+  try {
+    requireJsonWithin(text, kHeaderLimits);
+  } catch (const FileError&) {
+    rethrowWithContext("its header would be too large: ");
+  }
 
   sink(std::as_bytes(std::span(&headerBytes, 1)));
   sink(std::as_bytes(std::span(text)));

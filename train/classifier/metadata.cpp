@@ -3,6 +3,7 @@
 
 #include "core/message.hpp"
 #include "lazulite/image_classifier.hpp"
+#include "train/data/bounded_json.hpp"
 
 namespace lz {
 namespace {
@@ -12,13 +13,14 @@ using Json = nlohmann::json;
 constexpr const char* kClassNamesKey = "class_names";
 constexpr const char* kPreprocessingKey = "image_preprocessing";
 constexpr int kVersion = 1;
+constexpr JsonLimits kEntryLimits{.bytes = 100'000'000, .values = 2'000'000};
 /// In the order of `ImageFilter`.
 constexpr std::string_view kFilterNames[] = {"nearest", "bilinear", "bicubic"};
 
 template <typename Read>
 auto readEntry(const ModuleInfo& info, const char* key, Read read) {
   try {
-    return read(Json::parse(info.metadata.at(key)));
+    return read(parseJson(info.metadata.at(key), kEntryLimits));
   } catch (const std::exception& error) {
     fail<FileError>("the model's metadata \"", key, "\" is not valid: ", error.what());
   }

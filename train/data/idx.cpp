@@ -1,58 +1,60 @@
 // Reads IDX files: two zero bytes, a type code, a rank, then the sizes and the elements, all big-endian.
 #include <zlib.h>
 
-#include <bit>
-#include <cerrno>
 #include <system_error>
 
 #include "core/message.hpp"
+#include "express/files/file_descriptor.hpp"
 #include "lazulite/data.hpp"
+#include "train/data/byte_order.hpp"
+#include "train/data/deflate.hpp"
 
 namespace lz {
 namespace {
 
+/// Throws a `FileError` with the cause alone.
 class IdxFile {
  public:
-  explicit IdxFile(const std::filesystem::path& path)
-      : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) refuse(std::generic_category().message(errno));
+  explicit IdxFile(const std::filesystem::path& path) {
+    std::error_code error;
+    bytes_ = std::filesystem::file_size(path, error);
+    if (error) fail<FileError>(error.message());
+    file_.reset(gzopen(path.c_str(), "rbe"));
+    if (!file_) failWithSystemError();
   }
 
-  /// Grows with what arrives, so that a header cannot claim memory that the file does not fill.
-  std::vector<uint8_t> read(size_t count) {
-    constexpr size_t kChunk = size_t{1} << 24;
-    std::vector<uint8_t> bytes;
-    while (bytes.size() < count) {
-      const size_t start = bytes.size();
-      const auto size = static_cast<int>(std::min(kChunk, count - start));
-      bytes.resize(start + size);
-      if (gzread(file_.get(), bytes.data() + start, size) != size) {
-        requireNoError();
-        refuse("the file is truncated");
-      }
+  Tensor read(const Type& type) {
+    if (gzdirect(file_.get()) != 0 && type.bytes() > bytes_) failAsTruncated();
+    if (type.bytes() / kTightestPacking > bytes_) {
+      fail<FileError>("it claims more than the file can hold: the limit is ", kTightestPacking,
+                      " times its size");
     }
-    return bytes;
+    Tensor tensor(type);
+    if (gzfread(tensor.mutableData(), 1, tensor.bytes(), file_.get()) != tensor.bytes()) {
+      requireNoError();
+      failAsTruncated();
+    }
+    return fromBigEndian(std::move(tensor));
   }
 
   /// Reading to the end is also what makes zlib compare the checksum.
   void requireEnd() {
-    if (gzgetc(file_.get()) != -1) refuse("the file is longer than its header says");
+    if (gzgetc(file_.get()) != -1) fail<FileError>("the file is longer than its header says");
     requireNoError();
   }
 
-  [[noreturn]] void refuse(std::string_view cause) const {
-    fail<FileError>("cannot read \"", path_.string(), "\": ", cause);
-  }
-
  private:
+  [[noreturn]] static void failAsTruncated() { fail<FileError>("the file is truncated"); }
+
   void requireNoError() {
     int code = Z_OK;
     const char* cause = gzerror(file_.get(), &code);
-    if (code != Z_OK) refuse(code == Z_BUF_ERROR ? "the file is truncated" : cause);
+    if (code == Z_BUF_ERROR) failAsTruncated();
+    if (code != Z_OK) fail<FileError>(cause);
   }
 
-  std::filesystem::path path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  uint64_t bytes_ = 0;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_{nullptr, gzclose};
 };
 
 std::optional<DType> dtypeOfCode(uint8_t code) {
@@ -65,32 +67,21 @@ std::optional<DType> dtypeOfCode(uint8_t code) {
   return {};
 }
 
-Tensor readElements(IdxFile& file, const Type& type) {
-  std::vector<uint8_t> bytes = file.read(type.bytes());
-  const size_t width = byteSize(type.dtype);
-  if (std::endian::native == std::endian::little && width > 1) {
-    for (size_t i = 0; i < bytes.size(); i += width) std::reverse(&bytes[i], &bytes[i] + width);
-  }
-  return Tensor::copyOf(type, bytes.data());
-}
-
 }  // namespace
 
 Tensor readIdx(const std::filesystem::path& path) {
-  IdxFile file(path);
-  const std::vector<uint8_t> header = file.read(4);
-  const std::optional<DType> dtype = dtypeOfCode(header[2]);
-  if (header[0] != 0 || header[1] != 0 || !dtype || header[3] > kMaxRank)
-    file.refuse("it is not an IDX file");
-  const Shape shape = readElements(file, {DType::UInt32, {header[3]}}).toVector<int64_t>();
-  Tensor tensor;
   try {
-    tensor = readElements(file, {*dtype, shape});
-  } catch (const ShapeError& error) {
-    file.refuse(error.what());
+    IdxFile file(path);
+    const std::vector header = file.read({DType::UInt8, {4}}).toVector<uint8_t>();
+    const std::optional<DType> dtype = dtypeOfCode(header[2]);
+    if (header[0] != 0 || header[1] != 0 || !dtype) fail<FileError>("it is not an IDX file");
+    if (header[3] > kMaxRank) fail<FileError>("its rank is past the limit of ", kMaxRank);
+    Tensor tensor = file.read({*dtype, file.read({DType::UInt32, {header[3]}}).toVector<int64_t>()});
+    file.requireEnd();
+    return tensor;
+  } catch (const Error& error) {
+    fail<FileError>("cannot read \"", path.string(), "\": ", error.what());
   }
-  file.requireEnd();
-  return tensor;
 }
 
 }  // namespace lz

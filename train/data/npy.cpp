@@ -8,6 +8,7 @@
 #include "core/shape_math.hpp"
 #include "express/files/atomic_write.hpp"
 #include "lazulite/ops/reshape.hpp"
+#include "train/data/byte_order.hpp"
 #include "train/data/npy_layout.hpp"
 
 namespace lz {
@@ -39,18 +40,24 @@ Shape parseShape(std::string_view text) {
   // Python 2 wrote an L after each number.
   for (text = skipping(text.substr(1), " "); !text.starts_with(')'); text = skipping(text, "L, ")) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), shape.emplace_back());
-    if (error != std::errc() || shape.size() > kMaxRank) failDamagedHeader();
+    if (error != std::errc()) failDamagedHeader();
+    if (shape.size() > kMaxRank) fail<FileError>("its rank is past the limit of ", kMaxRank);
     text.remove_prefix(end - text.data());
   }
   validateShape(shape, /*allowFree=*/false);
   return shape;
 }
 
+bool parseFlag(std::string_view text) {
+  if (!text.starts_with("True") && !text.starts_with("False")) failDamagedHeader();
+  return text.starts_with("True");
+}
+
 /// The dtype's code after its mark of byte order, such as "<f4".
 std::string_view parseDescription(std::string_view text) {
   if (text.starts_with('[')) fail<FileError>("it holds records; save each field as an array of its own");
   const size_t end = text.find_first_of("'\"", 1);
-  if (end == std::string_view::npos || end < 3) failDamagedHeader();
+  if (end == std::string_view::npos || end < 3 || text.find_first_of("<>|=") != 1) failDamagedHeader();
   return text.substr(1, end - 1);
 }
 
@@ -60,13 +67,6 @@ DType dtypeDescribedBy(std::string_view description) {
   }
   if (description[1] == 'O') fail<FileError>("it holds pickled Python objects, which are never loaded");
   fail<FileError>("its dtype is \"", description, "\", but only bools, integers and floats can be read");
-}
-
-Tensor withBytesSwapped(Tensor tensor) {
-  auto* bytes = static_cast<std::byte*>(tensor.mutableData());
-  const size_t width = byteSize(tensor.dtype());
-  for (size_t i = 0; i < tensor.bytes(); i += width) std::reverse(bytes + i, bytes + i + width);
-  return tensor;
 }
 
 Tensor fromFortranOrder(const Tensor& tensor) {
@@ -97,9 +97,8 @@ Tensor parseNpy(const FileContents& file) {
   const size_t start = kLengthAt + lengthBytes + length;
   Tensor tensor = file.tensorAt(start, type);
   if (start + type.bytes() != text.size()) fail<FileError>("the file is longer than its header says");
-  if (description[0] == '>') tensor = withBytesSwapped(std::move(tensor));
-  const bool transposed = valueOf(header, "fortran_order").starts_with("True") && type.rank() > 1;
-  return transposed ? fromFortranOrder(tensor) : tensor;
+  if (description[0] == '>') tensor = fromBigEndian(std::move(tensor));
+  return parseFlag(valueOf(header, "fortran_order")) && type.rank() > 1 ? fromFortranOrder(tensor) : tensor;
 }
 
 NpyParts::NpyParts(const Tensor& tensor)

@@ -23,7 +23,7 @@ std::map<std::string, Tensor> readNpz(const std::filesystem::path& path) {
       std::string name = entry;
       if (name.ends_with(kExtension)) name.resize(name.size() - kExtension.size());
       place = message("the array \"", name, "\" of ");
-      tensors[name] = parseNpy(archive.read(entry));
+      if (!tensors.emplace(name, parseNpy(archive.read(entry))).second) fail("there are two of that name");
     }
     return tensors;
   } catch (const Error& error) {
@@ -39,9 +39,7 @@ void writeNpz(const std::map<std::string, Tensor>& tensors, const std::filesyste
     std::vector<ZipEntry> entries;
     for (const auto& [name, tensor] : tensors) {
       const NpyParts& parts = kept.emplace_back(tensor);
-      entries.push_back({message(name, kExtension),
-                         {std::as_bytes(std::span(parts.header)),
-                          {static_cast<const std::byte*>(parts.elements.data()), parts.elements.bytes()}}});
+      entries.push_back({message(name, kExtension), {std::as_bytes(std::span(parts.header)), parts.data()}});
     }
     writeZip(entries, path, compressed);
   } catch (const Error&) {

@@ -6,12 +6,10 @@
 #include <cstring>
 
 #include "core/message.hpp"
+#include "train/data/deflate.hpp"
 
 namespace lz {
 namespace {
-
-/// Deflate packs no tighter than this, so an archive that claims more is refused before memory is taken.
-constexpr uint64_t kTightestPacking = 1032;
 
 zip_t* openZip(std::span<const std::byte> bytes) {
   if (bytes.empty()) fail<FileError>("it is empty");
@@ -44,7 +42,8 @@ ZipReader::ZipReader(FileContents file, uint64_t mostUnpackedBytes)
     if (zip_stat_index(zip_.get(), index, 0, &entry) != 0) fail<FileError>(zip_strerror(zip_.get()));
     const bool isOversized = entry.comp_method == ZIP_CM_STORE && entry.size > file_.bytes.size();
     if (isOversized || entry.size > possible - total)
-      fail<FileError>("\"", entry.name, "\" claims more than the file can hold");
+      fail<FileError>("\"", entry.name, "\" claims more than the file can hold: the limit is ",
+                      kTightestPacking, " times its size");
     total += entry.size;
     if (total > mostUnpackedBytes)
       fail<FileError>("it unpacks to more than the limit of ", mostUnpackedBytes, " bytes");
