@@ -94,8 +94,7 @@ TensorMap MovingAverage::stateDict() const {
 void MovingAverage::loadStateDict(const TensorMap& state) {
   requireRestored("loadStateDict");
   StateReader reader(state, "moving average");
-  const auto updates = reader.take(kUpdatesKey, {}).item<int64_t>();
-  if (updates < 0 || updates > kMaxElements) fail("loadStateDict: ", updates, " is no count of updates");
+  const int64_t updates = reader.takeCount(kUpdatesKey);
   std::vector<Tensor> averages;
   for (const Followed& each : followed_)
     averages.push_back(reader.take(keyOf(each.path), each.average.shape()).to(each.average.dtype()));

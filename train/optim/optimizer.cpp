@@ -137,10 +137,7 @@ void Optimizer::loadStateDict(const TensorMap& state) {
     Member& member =
         *members.emplace_back(std::make_unique<Member>(Member{old.parameter, old.group, old.gradient}));
     if (!reader.has(stateKey(i, "step"))) continue;
-    member.steps = reader.take(stateKey(i, "step"), {}).item<int64_t>();
-    if (member.steps < 0 || member.steps > kMaxElements) {
-      fail("loadStateDict: \"", stateKey(i, "step"), "\" is ", member.steps, ", which is no count of steps");
-    }
+    member.steps = reader.takeCount(stateKey(i, "step"));
     for (const auto& [name, shape] : stateShapes(groups[member.group], member.parameter.shape())) {
       member.stateByName[name] = buffer(reader.take(stateKey(i, name), shape).to(member.computeType()));
     }

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "core/message.hpp"
+#include "train/optim/state_reader.hpp"
 
 namespace lz {
 namespace {
@@ -129,14 +130,11 @@ TensorMap Schedule::stateDict() const {
 }
 
 void Schedule::loadStateDict(const TensorMap& state) {
-  const Shape groups{static_cast<int64_t>(optimizer_->groupCount())};
-  if (!state.contains("step") || !state.contains("base_rates") || state.at("base_rates").shape() != groups ||
-      state.at("step").item<int64_t>() < 0) {
-    fail("loadStateDict: a schedule needs \"step\", at least 0, and \"base_rates\" of shape ", groups);
-  }
+  StateReader reader(state, "schedule");
   Schedule loaded = *this;
-  loaded.step_ = state.at("step").item<int64_t>();
-  loaded.bases_ = state.at("base_rates").toVector<double>();
+  loaded.step_ = reader.takeCount("step");
+  loaded.bases_ =
+      reader.take("base_rates", {static_cast<int64_t>(optimizer_->groupCount())}).toVector<double>();
   loaded.apply();
   *this = std::move(loaded);
 }

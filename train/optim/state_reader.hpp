@@ -22,6 +22,13 @@ class StateReader {
     }
     return entry.mapped();
   }
+  /// Bounded, so that counting on from it cannot overflow.
+  int64_t takeCount(const std::string& key) {
+    const auto count = take(key, {}).item<int64_t>();
+    if (count < 0 || count > kMaxElements)
+      fail("loadStateDict: \"", key, "\" is ", count, ", which is no count");
+    return count;
+  }
   void requireAllTaken() const {
     if (!left_.empty())
       fail("loadStateDict: this ", owner_, " has no place for \"", left_.begin()->first, "\"");

@@ -59,7 +59,8 @@ std::string panel(std::string_view title, const std::vector<Curve>& curves, int6
   const auto [least, most] = std::ranges::minmax(finite);
   const double step = tickStep(std::max({most - least, std::abs(most) * 1e-3, 1e-12}));
   const double low = std::floor(least / step) * step;
-  const double ticks = std::max(std::ceil((most - low) / step), 1.0);
+  // Scores near the largest number overflow to a count that is not finite.
+  const double ticks = std::fmin(std::fmax(std::ceil((most - low) / step), 1), 7);
   const auto yOf = [&](double value) { return std::lerp(kBottom, kTop, (value - low) / (ticks * step)); };
   const auto xOf = [&](int64_t epoch) {
     return std::lerp(kLeft, kRight,
