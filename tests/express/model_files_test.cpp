@@ -5,7 +5,6 @@
 #include <random>
 #include <thread>
 
-#include "express/files/lz_layout.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/elementwise.hpp"
@@ -18,6 +17,7 @@
 #include "lazulite/pipeline_module.hpp"
 #include "lazulite/random_state.hpp"
 #include "tests/express/expectations.hpp"
+#include "tests/express/resealed.hpp"
 
 namespace lz::test {
 namespace {
@@ -360,10 +360,15 @@ TEST(LzFile, IsRefusedWhereverItIsCutOrChanged) {
     ASSERT_THAT(errorOf<FileError>([&] { Module::load(std::span(bytes).first(i)); }), HasSubstr("truncated"))
         << i;
   }
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    bytes[i] ^= std::byte{0x10};
-    ASSERT_THAT(errorOf<FileError>([&] { Module::load(bytes); }), HasSubstr("damaged")) << i;
-    bytes[i] ^= std::byte{0x10};
+  for (size_t bit = 0; bit < 8 * bytes.size(); ++bit) {
+    bytes[bit / 8] ^= std::byte{1} << bit % 8;
+    ASSERT_THAT(errorOf<FileError>([&] { Module::load(bytes); }), HasSubstr("damaged")) << bit;
+    bytes[bit / 8] ^= std::byte{1} << bit % 8;
+  }
+  for (const size_t appended : {1, 64}) {
+    Bytes longer = bytes;
+    longer.resize(bytes.size() + appended);
+    EXPECT_THAT(errorOf<FileError>([&] { Module::load(longer); }), HasSubstr("follow its end"));
   }
   LzHeader header;
   std::memcpy(&header, bytes.data(), sizeof header);
@@ -372,20 +377,30 @@ TEST(LzFile, IsRefusedWhereverItIsCutOrChanged) {
               HasSubstr("\"first.weight\" does not match its checksum"));
 }
 
-/// The file with checksums that fit its present contents, as a faulty or a newer writer would leave it.
-Bytes resealed(Bytes bytes, uint64_t version = kLzVersion) {
-  LzHeader header;
-  std::memcpy(&header, bytes.data(), sizeof header);
-  header.version = version;
-  header.graphChecksum = lzChecksum(std::span(bytes).subspan(sizeof header, header.graphBytes));
-  header.checksum = header.expectedChecksum();
-  std::memcpy(bytes.data(), &header, sizeof header);
-  return bytes;
+TEST(LzFile, IsCheckedWholeThoughItsWeightsStayInTheFile) {
+  const TemporaryFolder folder;
+  const VARP x = input({1});
+  const VARP large = parameter(pattern({5000}), "large");
+  const VARP small = parameter(pattern({3}), "small");
+  save(*Module::extract({x}, {(x * large).setName("y"), (x * small).setName("z")}), folder / "net.lz");
+  const std::string whole = readFile(folder / "net.lz");
+  std::fstream file(folder / "net.lz", std::ios::in | std::ios::out | std::ios::binary);
+  constexpr std::streamoff kStride = 7;
+  for (std::streamoff at = 0; at < std::ssize(whole); at += kStride) {
+    file.seekp(at).put(static_cast<char>(whole[at] ^ 1 << at % 8)).flush();
+    ASSERT_THAT(errorOf<FileError>([&] { Module::load(folder / "net.lz", {.outputs = {"z"}}); }),
+                HasSubstr("damaged"))
+        << at;
+    file.seekp(at).put(whole[at]).flush();
+  }
+  expectSame(Module::load(folder / "net.lz")->forward(VARPS{ones({1})})[0], large);
 }
 
 TEST(LzFile, FromANewerVersionSaysSo) {
   Bytes bytes = netBytes();
-  EXPECT_THAT(errorOf<FileError>([&] { Module::load(resealed(bytes, 2)); }), HasSubstr("format version 2"));
+  Bytes newer = bytes;
+  newer[offsetof(LzHeader, version)] = std::byte{2};
+  EXPECT_THAT(errorOf<FileError>([&] { Module::load(resealed(newer)); }), HasSubstr("format version 2"));
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   bytes.at(text.find("matmul")) = std::byte{'c'};
   EXPECT_THAT(errorOf<FileError>([&] { Module::load(resealed(bytes)); }), HasSubstr("the op \"catmul\""));

@@ -1,6 +1,6 @@
 // Runs the table of op cases, one test for each op.
 // --avx2 keeps Highway and oneDNN from using AVX-512; --time [FILTER] times the rows instead of checking
-// them.
+// them; --write-fixture STEM writes a file with every op, for tests/express/fixtures/.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
@@ -8,6 +8,7 @@
 #include <map>
 
 #include "tests/ops/checks.hpp"
+#include "tests/ops/fixture.hpp"
 
 namespace lz::test {
 namespace {
@@ -49,6 +50,10 @@ int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i] == "--avx2") lz::test::limitToAvx2();
+    if (arguments[i] == "--write-fixture" && i + 1 < arguments.size()) {
+      lz::test::writeFixture(arguments[i + 1]);
+      return 0;
+    }
     if (arguments[i] == "--time") {
       lz::test::printTimes(i + 1 < arguments.size() ? arguments[i + 1] : "");
       return 0;

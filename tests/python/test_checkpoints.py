@@ -2,7 +2,9 @@
 
 import contextlib
 import resource
+import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +12,28 @@ import pytest
 
 import lazulite as lz
 
-FIXTURE = Path(__file__).parent / "fixtures" / "version1.checkpoint"
+FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURE = FIXTURES / "version1.checkpoint"
+
+# With the settings that make each keep all the state that it can.
+OPTIMIZERS = {
+    "sgd": partial(lz.optim.SGD, momentum=0.9, nesterov=True, weight_decay=0.01),
+    "amsgrad": partial(lz.optim.Adam, amsgrad=True, eps=1e-3, weight_decay=0.01),
+    "rmsprop": partial(lz.optim.RMSprop, momentum=0.5, centered=True, eps=1e-3),
+    "adafactor": partial(lz.optim.Adafactor, eps=(1e-3, 1e-3)),
+}
 
 
 class Run:
-    def __init__(self, seed, width=4):
+    def __init__(self, seed, width=4, optimizer=None):
         lz.manual_seed(seed)
         self.model = lz.nn.Sequential(
             lz.nn.Linear(3, width), lz.nn.BatchNorm1d(width), lz.nn.Dropout(), lz.nn.Linear(width, 2)
         )
-        self.optimizer = lz.optim.AdamW(self.model.parameters())
-        self.scheduler = lz.optim.lr_scheduler.OneCycleLR(self.optimizer, 0.1, 12)
+        self.optimizer = (optimizer or lz.optim.AdamW)(self.model.parameters())
+        self.scheduler = lz.optim.lr_scheduler.OneCycleLR(
+            self.optimizer, 0.1, 12, cycle_momentum=optimizer is None
+        )
         samples = lz.data.TensorDataset(
             np.sin(np.arange(48, dtype=np.float32)).reshape(16, 3), np.arange(16) % 2
         )
@@ -36,6 +49,28 @@ class Run:
                     break
         return self
 
+    def fit(self, checkpoint="", until=None):
+        self.model.freeze("0.*")
+        self.average = lz.optim.MovingAverage(self.model)
+
+        def on_step(report):
+            self.average.update()
+            if report.step == until:
+                trainer.cancel()
+
+        trainer = lz.Trainer(
+            self.model,
+            self.optimizer,
+            epochs=3,
+            metrics=["accuracy"],
+            scheduler=self.scheduler,
+            checkpoint=checkpoint,
+            checkpoint_others={"average": self.average},
+            on_step=on_step,
+            progress=False,
+        )
+        return trainer.fit(self.loader, lz.data.DataLoader(self.loader.dataset, 16))
+
     def state(self):
         parts = [{name: x.numpy().tobytes() for name, x in part.state_dict().items()} for part in self.parts]
         return parts, lz.get_rng_state()
@@ -50,25 +85,41 @@ def test_a_resumed_run_is_the_unbroken_one(step, tmp_path):
     assert resumed.train(12).state() == expected
 
 
-def test_a_file_of_version_1_still_resumes():
-    expected = Run(0).train(12).model.state_dict()
-    resumed = Run(1)
-    lz.load_checkpoint(FIXTURE, *resumed.parts)
-    assert resumed.scheduler.last_epoch == 6
-    found = resumed.train(12).model.state_dict()
+def assert_close(found, expected):
     # The first bias has no gradient but rounding errors, which Adam magnifies.
-    for name in ("0.weight", "1.weight", "1.running_var", "3.weight", "3.bias"):
+    for name in ("1.weight", "1.running_var", "3.weight", "3.bias", *{"0.weight"} & set(expected)):
         np.testing.assert_allclose(found[name], expected[name], atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", [None, *OPTIMIZERS])
+def test_a_file_of_version_1_still_resumes(kind):
+    expected = Run(0, optimizer=OPTIMIZERS.get(kind)).train(12).model.state_dict()
+    resumed = Run(1, optimizer=OPTIMIZERS.get(kind))
+    lz.load_checkpoint(FIXTURES / f"version1_{kind}.checkpoint" if kind else FIXTURE, *resumed.parts)
+    assert resumed.scheduler.last_epoch == 6
+    assert_close(resumed.train(12).model.state_dict(), expected)
+
+
+def test_a_trainers_file_of_version_1_still_resumes(tmp_path):
+    expected = (unbroken := Run(0)).fit()
+    resumed = Run(1)
+    found = resumed.fit(shutil.copy(FIXTURES / "version1_trainer.checkpoint", tmp_path))
+    assert (found.resumed, found.best_epoch) == (True, expected.best_epoch)
+    for one, other in zip(found.history, expected.history, strict=True):
+        assert (one.epoch, one.steps) == (other.epoch, other.steps)
+        assert one.training == pytest.approx(other.training, abs=1e-4)
+        assert one.validation == pytest.approx(other.validation, abs=1e-4)
+    assert_close(resumed.model.state_dict(), unbroken.model.state_dict())
+    assert_close(resumed.average.weights(), unbroken.average.weights())
+
+
 def test_a_damaged_file_changes_nothing(tmp_path):
-    run, whole, path = Run(1), FIXTURE.read_bytes(), tmp_path / "state.lz"
-    before = run.state()
-    for at in range(0, len(whole), 53):
-        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :]):
-            path.write_bytes(damaged)
-            with pytest.raises(lz.FileError, match=r"state\.lz"):
-                lz.load_checkpoint(path, *run.parts)
+    run, path = Run(1), tmp_path / "state.lz"
+    before, whole = run.state(), FIXTURE.read_bytes()
+    for damaged in [*(whole[:at] for at in range(0, len(whole), 53)), whole + bytes(1), whole + bytes(64)]:
+        path.write_bytes(damaged)
+        with pytest.raises(lz.FileError, match=r"state\.lz"):
+            lz.load_checkpoint(path, *run.parts)
     assert run.state() == before
 
 

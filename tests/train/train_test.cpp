@@ -1,12 +1,12 @@
 // The optimizers' bookkeeping, the loader and the IDX reader. Python tests compare the formulas with
 // PyTorch's.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <fstream>
 #include <limits>
 
 #include "lazulite/lazulite.hpp"
+#include "tests/express/expectations.hpp"
 
 namespace lz {
 namespace {
@@ -168,11 +168,30 @@ TEST(DataLoader, RefusesFieldsThatDoNotFit) {
   EXPECT_THAT([&] { *loader.begin(); }, ThrowsMessage<Error>(HasSubstr("batches<1>")));
 }
 
+TEST(Checkpoint, IsRefusedWhicheverBitIsFlipped) {
+  const test::TemporaryFolder folder;
+  const std::filesystem::path path = folder / "state.lz";
+  Linear model(1, 1, /*hasBias=*/false);
+  saveCheckpoint(path, model);
+  const std::string whole = test::readFile(path);
+  model.weight.write(Tensor::zeros(model.weight.type()));
+  std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
+  for (std::streamoff at = 0; at < std::ssize(whole); ++at) {
+    for (int bit = 0; bit < 8; ++bit) {
+      file.seekp(at).put(static_cast<char>(whole[at] ^ 1 << bit)).flush();
+      ASSERT_THAT(test::errorOf<FileError>([&] { loadCheckpoint(path, model); }), HasSubstr("damaged")) << at;
+    }
+    file.seekp(at).put(whole[at]).flush();
+  }
+  EXPECT_EQ(model.weight.item<float>(), 0);
+  loadCheckpoint(path, model);
+  EXPECT_NE(model.weight.item<float>(), 0);
+}
+
 Tensor readIdxBytes(const std::vector<uint8_t>& bytes) {
-  const std::string path = testing::TempDir() + "lazulite_idx_" + std::to_string(getpid());
-  const std::unique_ptr<const char, int (*)(const char*)> removeAtEnd(path.c_str(), unlink);
-  std::ofstream(path, std::ios::binary) << std::string(bytes.begin(), bytes.end());
-  return readIdx(path);
+  const test::TemporaryFolder folder;
+  test::writeFile(folder / "array", std::string(bytes.begin(), bytes.end()));
+  return readIdx(folder / "array");
 }
 
 TEST(Idx, ReadsBigEndianElements) {
