@@ -7,6 +7,9 @@ lazulite_compile_options(fuzz_readers)
 lazulite_join_folders(fuzz_readers)
 target_compile_options(fuzz_readers PRIVATE -O0)
 target_include_directories(fuzz_readers PUBLIC "${PROJECT_SOURCE_DIR}")
+# Repairing the checksums of an .lz file takes its schema.
+target_include_directories(fuzz_readers SYSTEM PRIVATE "$<TARGET_PROPERTY:lazulite_express,INCLUDE_DIRECTORIES>")
+add_dependencies(fuzz_readers model_schema)
 target_compile_definitions(fuzz_readers PRIVATE "LAZULITE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 target_link_libraries(fuzz_readers PUBLIC lazulite::lazulite)
 

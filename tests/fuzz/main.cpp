@@ -12,6 +12,10 @@
 namespace {
 
 constexpr std::pair<std::string_view, lz::fuzz::Mutator> kMutators[] = {
+    {"lz", lz::fuzz::mutateLz},
+    {"checkpoint", lz::fuzz::mutateLz},
+    {"safetensors", lz::fuzz::mutateSafetensors},
+    {"npy", lz::fuzz::mutateNpy},
     {"mnn", lz::fuzz::mutateMnn},
     {"ncnn", lz::fuzz::mutateNcnn},
     {"onnx", lz::fuzz::mutateOnnx},

@@ -10,6 +10,9 @@ namespace lz::fuzz {
 /// Gives a changed copy of the input, or nothing to leave it to libFuzzer's changes of bytes.
 using Mutator = std::string (*)(Bytes input, unsigned seed);
 
+std::string mutateLz(Bytes input, unsigned seed);
+std::string mutateSafetensors(Bytes input, unsigned seed);
+std::string mutateNpy(Bytes input, unsigned seed);
 std::string mutateMnn(Bytes input, unsigned seed);
 std::string mutateNcnn(Bytes input, unsigned seed);
 std::string mutateOnnx(Bytes input, unsigned seed);
