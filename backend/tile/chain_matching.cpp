@@ -93,11 +93,12 @@ class Matcher {
     for (const int node : chain.results) made.push_back(match.values[node]);
     for (const int node : chain.totals) made.push_back(match.values[node]);
     ValueIds own;
+    ValueIds readElsewhere = body_.outputs;
     for (size_t node = 0; node < chain.nodes.size(); ++node) {
-      if (!chain.nodes[node].isOperand()) own.push_back(match.values[node]);
+      // An operand may be one of the chain's own values too, as in the sums of `x - m` and of its square.
+      (chain.nodes[node].isOperand() ? readElsewhere : own).push_back(match.values[node]);
       if (chain.nodes[node].isOperand() && contains(made, match.values[node])) return false;
     }
-    ValueIds readElsewhere = body_.outputs;
     std::vector<size_t> absorbed;
     for (size_t i = body_.instructions.size(); i-- > 0;) {
       const Instruction& instruction = body_.instructions[i];

@@ -119,6 +119,15 @@ TEST(Planning, ALongSumKeepsItsDigits) {
   EXPECT_THAT(sum(tenths, {0}).toVector<float>(), testing::Each(testing::FloatNear(0.1F * (1 << 20), 0.2)));
 }
 
+TEST(Planning, ALoopOfItsOwnMayReadWhatItComputes) {
+  VARP centered = constant(full({5, 16}, 3.0).read()) - constant(ones({16}).read());
+  const VARPS totals = {sum(centered, {0}), sum(centered * centered, {0})};
+  centered = {};
+  const std::vector<Tensor> sums = read(totals);
+  EXPECT_THAT(sums[0].toVector<float>(), testing::Each(10));
+  EXPECT_THAT(sums[1].toVector<float>(), testing::Each(20));
+}
+
 TEST(Planning, AFusedActivationKeepsANan) {
   const VARP x = constant<float>({NAN, 1}, {1, 2});
   EXPECT_TRUE(std::isnan(relu(linear(x, weight({1, 2}), weight({1}))).item<float>()));
