@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx_export
-from onnx_export import as_arrays, assert_same
+from comparing import as_arrays, assert_same
 
 import lazulite as lz
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from loaded_graphs import as_list, assert_all_close, runtime_for
+from comparing import as_arrays, assert_all_close
+from loaded_graphs import runtime_for
 from onnx import helper, numpy_helper
 
 import lazulite as lz
@@ -83,7 +84,7 @@ def test_norms_and_dropout_follow_the_mode(net, x, tmp_path):
     )
     assert names(model.named_parameters()) == names(net.named_parameters())
     assert names(model.named_buffers()) == {f"stem.{i}.running_{s}" for i in (1, 3) for s in ("mean", "var")}
-    assert_all_close(as_list(model(x)), [net(torch.tensor(x)).detach().numpy()])
+    assert_all_close(as_arrays(model(x)), [net(torch.tensor(x)).detach().numpy()])
 
     model.train(), net.train()
     assert not np.allclose(model(x).numpy(), model(x).numpy())
@@ -168,7 +169,7 @@ def test_the_head_is_found_and_replaced(finish, x, tmp_path):
     state = {name: weight.numpy() for name, weight in tuned.named_parameters()}
     assert state.keys() == names(model.named_parameters())
     features = lz.load(tmp_path / "net.onnx", outputs=[head.features])(x).numpy()
-    assert_all_close(as_list(tuned(x)), [features @ state["fc.weight"].T + state["fc.bias"]])
+    assert_all_close(as_arrays(tuned(x)), [features @ state["fc.weight"].T + state["fc.bias"]])
 
     labels, optimizer = np.array([0, 1, 2, 0]), lz.optim.Adam(tuned.parameters(), lr=0.05)
     for _ in range(30):
@@ -202,7 +203,7 @@ def test_any_module_can_be_the_head(net, x, tmp_path):
         assert names(tuned.named_parameters()) ^ names(model.named_parameters()) == {
             "fc.weight", "fc.bias", "head.1.weight", "head.1.bias"
         }  # fmt: skip
-        assert_all_close(as_list(tuned(x)), as_list(head.eval()(features)))
+        assert_all_close(as_arrays(tuned(x)), as_arrays(head.eval()(features)))
         assert not np.allclose(tuned.train()(x).numpy(), tuned(x).numpy())
 
 
@@ -217,7 +218,7 @@ def test_a_split_passes_on_what_goes_around_it(net, x, tmp_path):
     trunk, rest = lz.split_at(model, ["/blocks/blocks.1/fc/Add_output_0"])
     assert trunk.output_names == ["/blocks/blocks.1/fc/Add_output_0", "/blocks/blocks.0/Add_output_0"]
     assert names(rest.named_parameters()) == {"fc.weight", "fc.bias"}
-    assert_all_close(as_list(rest(*trunk(x))), as_list(model(x)))
+    assert_all_close(as_arrays(rest(*trunk(x))), as_arrays(model(x)))
 
 
 def test_the_frozen_trunk_ends_before_the_last_dropout(net, x, tmp_path):
@@ -228,7 +229,7 @@ def test_the_frozen_trunk_ends_before_the_last_dropout(net, x, tmp_path):
     trunk, rest = lz.split_frozen(model)
     features = trunk(x).numpy()
     assert features.shape == (4, 6) and not trained(trunk)
-    assert_all_close(as_list(rest(features)), as_list(model(x)))
+    assert_all_close(as_arrays(rest(features)), as_arrays(model(x)))
     assert not np.allclose(rest.train()(features).numpy(), rest(features).numpy())
 
 

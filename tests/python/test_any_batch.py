@@ -5,7 +5,8 @@ import re
 import numpy as np
 import onnx.parser
 import pytest
-from loaded_graphs import as_list, assert_all_close, ops_of, runtime_for, sample_by_sample
+from comparing import as_arrays, assert_all_close
+from loaded_graphs import ops_of, runtime_for, sample_by_sample
 
 import lazulite as lz
 
@@ -80,7 +81,7 @@ def test_each_sample_keeps_its_result(name, rng):
     assert model.input_types["x"][0][0] == -1
     for batch in (1, 3, 4):
         inputs = {"x": rng.normal(size=(batch, 3, 4)).astype(np.float32)}
-        assert_all_close(as_list(model(inputs)), sample_by_sample(runtime_for(source), inputs))
+        assert_all_close(as_arrays(model(inputs)), sample_by_sample(runtime_for(source), inputs))
 
 
 def test_other_free_sizes_stay_free(rng):
@@ -93,7 +94,7 @@ def test_other_free_sizes_stay_free(rng):
     model = lz.load(source)
     for shape in [(3, 5, 4), (2, 1, 4), (1, 2, 4)]:
         inputs = {"x": rng.normal(size=shape).astype(np.float32)}
-        assert_all_close(as_list(model(inputs)), sample_by_sample(runtime_for(source), inputs))
+        assert_all_close(as_arrays(model(inputs)), sample_by_sample(runtime_for(source), inputs))
 
 
 def test_the_batch_is_one_program_whose_gradient_is_the_sum_of_the_samples(rng):
@@ -132,6 +133,6 @@ def test_where_no_batch_is_possible_the_error_names_the_node(body, node, rng, tm
     lz.save(lz.load(source), tmp_path / "again.lz")
     x = rng.normal(size=(2, 3, 4)).astype(np.float32)
     for model in (lz.load(source), lz.load(tmp_path / "again.lz")):
-        assert_all_close(as_list(model(x[:1])), runtime_for(source)({"x": x[:1]}))
+        assert_all_close(as_arrays(model(x[:1])), runtime_for(source)({"x": x[:1]}))
         with pytest.raises(lz.ShapeError, match=f'only a batch of 1, because the node "{node}"'):
             model(x)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from comparing import as_arrays, assert_all_close
 from exported_models import CASES, DEFAULT, FIXED, KEPT, example, export, torch_model
-from loaded_graphs import as_list, assert_all_close, ops_of, runtime_for, sample_by_sample
+from loaded_graphs import ops_of, runtime_for, sample_by_sample
 
 import lazulite as lz
 
@@ -27,14 +28,14 @@ def test_outputs_match_onnx_runtime_at_two_shapes(name, exporter):
         inputs = arrays(name, batch if case.batched else 1, size)
         expected = run(inputs)
         assert expected[0].size > 0
-        assert_all_close(as_list(model(inputs)), expected, 2e-4)
+        assert_all_close(as_arrays(model(inputs)), expected, 2e-4)
 
 
 @pytest.mark.parametrize(("name", "exporter"), cases(FIXED))
 def test_an_export_of_one_sample_takes_any_batch(name, exporter):
     path = export(name, exporter, "fixed")
     model, inputs = lz.load(path), arrays(name, 3, CASES[name].sizes[0])
-    assert_all_close(as_list(model(inputs)), sample_by_sample(runtime_for(path), inputs), 2e-4)
+    assert_all_close(as_arrays(model(inputs)), sample_by_sample(runtime_for(path), inputs), 2e-4)
 
 
 def weighted_sum(outputs, convert):
@@ -63,7 +64,7 @@ def test_every_gradient_matches_pytorch(name, exporter):
     floor = 1e-2 * np.median([np.abs(each).max() for each in expected.values()])
     gradients = lz.grad(loss, list(ours.values()))
     lz.read(gradients)
-    for key, actual in zip(ours, as_list(tuple(gradients)), strict=True):
+    for key, actual in zip(ours, as_arrays(tuple(gradients)), strict=True):
         wanted = expected[by_name[key]]
         np.testing.assert_allclose(actual, wanted, atol=2e-3 * max(np.abs(wanted).max(), floor), err_msg=key)
 
@@ -130,7 +131,7 @@ def test_minilm_matches_onnx_runtime(rng):
             "attention_mask": mask,
             "token_type_ids": 0 * mask,
         }
-        assert_all_close(as_list(model(inputs)), run(inputs))
+        assert_all_close(as_arrays(model(inputs)), run(inputs))
     ops = ops_of(model)
     assert (ops["attention"], ops["standardize"], ops["activation"]) == (6, 13, 6)
     assert sum(np.prod(weight.shape) for weight in model.parameters()) == 22_565_376
@@ -147,4 +148,4 @@ def test_a_piper_voice_matches_onnx_runtime(rng):
             "input_lengths": np.array([length]),
             "scales": np.float32([0, 1, 0]),
         }
-        assert_all_close(as_list(model(inputs)), run(inputs), 2e-3)
+        assert_all_close(as_arrays(model(inputs)), run(inputs), 2e-3)

@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from loaded_graphs import assert_all_close, runtime_for
+from comparing import assert_all_close
+from loaded_graphs import runtime_for
 
 import lazulite as lz
 

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from onnx_export import as_arrays, assert_same, open_checked, run
+from comparing import as_arrays, as_tuple, assert_same
+from onnx_export import open_checked, run
 from safetensors.torch import load_file, save_file
-from torch_parity import as_tuple, assert_close
+from torch_parity import assert_close
 
 import lazulite as lz
 from checkpoint_names import with_checkpoint_names

@@ -4,7 +4,8 @@ import numpy as np
 import onnx.parser
 import pytest
 import torch
-from loaded_graphs import as_list, assert_all_close, ops_of, runtime_for
+from comparing import as_arrays, assert_all_close
+from loaded_graphs import ops_of, runtime_for
 
 import lazulite as lz
 
@@ -151,7 +152,7 @@ def test_dropout_inside_attention_follows_the_mode(rng):
     model, x = lz.load(source), rng.normal(size=(1, 2, 3, 3)).astype(np.float32)
     assert (ops_of(model)["attention"], ops_of(model)["dropout"]) == (1, 0)
     (expected,) = runtime_for(source)({"x": x})
-    assert_all_close(as_list(model(x)), [expected])
+    assert_all_close(as_arrays(model(x)), [expected])
     draws = model.train()(x.repeat(4000, 0)).numpy()
     assert draws.std(0).min() > 0
     np.testing.assert_allclose(draws.mean(0), expected[0], atol=0.15)
@@ -179,4 +180,4 @@ def test_a_tensor_inside_a_pattern_can_still_be_asked_for(rng):
     x = rng.normal(size=(1, 2, 3, 3)).astype(np.float32)
     assert ops_of(lz.load(source))["attention"] == 1
     assert_all_close([lz.load(source, outputs=["weights"])(x).numpy() @ x], runtime_for(source)({"x": x}))
-    assert_all_close(as_list(lz.load(source)(x)), runtime_for(source)({"x": x}))
+    assert_all_close(as_arrays(lz.load(source)(x)), runtime_for(source)({"x": x}))

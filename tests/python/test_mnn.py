@@ -6,9 +6,9 @@ import MNN
 import numpy as np
 import onnx
 import pytest
+from comparing import as_arrays, assert_same
 from mnn_reference import run_mnn
 from mobile_checks import assert_matches_singly_and_in_a_batch, assert_tunes_and_converts
-from onnx_export import as_arrays, assert_same
 
 import lazulite as lz
 from mobile_converters import to_mnn

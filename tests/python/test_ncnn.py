@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 import pytest
+from comparing import as_arrays, assert_same
 from mobile_checks import assert_matches_singly_and_in_a_batch, assert_tunes_and_converts
 from ncnn_reference import run_ncnn
-from onnx_export import as_arrays, assert_same
 
 import lazulite as lz
 

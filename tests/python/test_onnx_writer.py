@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_export import Function, as_arrays, assert_same, open_checked, run
+from comparing import as_arrays, assert_same
+from onnx_export import Function, open_checked, run
 
 import lazulite as lz
 

@@ -8,7 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from loaded_graphs import as_list, assert_all_close, ops_of, runtime_for
+from comparing import as_arrays, assert_all_close
+from loaded_graphs import ops_of, runtime_for
 from torch import nn
 from torch_formats import (
     Function,
@@ -170,7 +171,7 @@ def test_cond_and_while_loop_follow_the_data(tmp_path):
     for x in (torch.rand(4, 3), -torch.rand(1, 3)):
         assert_same_outputs(model, module, [x])
         assert_same_gradients(model, module, [x], by_inputs=True)
-        assert_all_close(runtime_for(tmp_path / "model.onnx")({"x": x.numpy()}), as_list(model(x.numpy())))
+        assert_all_close(runtime_for(tmp_path / "model.onnx")({"x": x.numpy()}), as_arrays(model(x.numpy())))
 
 
 @pytest.mark.models

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from comparing import as_arrays, assert_all_close
 from exported_models import CASES, example, export_folder, torch_model
-from loaded_graphs import as_list, assert_all_close, ops_of, runtime_for
+from loaded_graphs import ops_of, runtime_for
 from torch_formats import arrays, assert_same_gradients, assert_same_outputs, saved
 
 import lazulite as lz
@@ -71,11 +72,11 @@ def test_a_tuned_model_gives_its_answers_from_lz_and_in_onnx_runtime(name, form,
         losses.append(loss.item())
     assert losses[-1] < losses[0]
     model.eval()
-    tuned = as_list(model(*inputs))
+    tuned = as_arrays(model(*inputs))
     assert np.abs(tuned[0] - before).max() > 1e-2
     for ending in ("lz", "onnx"):
         lz.save(model, tmp_path / f"tuned.{ending}")
-    assert_all_close(as_list(lz.load(tmp_path / "tuned.lz")(*inputs)), tuned)
+    assert_all_close(as_arrays(lz.load(tmp_path / "tuned.lz")(*inputs)), tuned)
     named = dict(zip(model.input_names, inputs, strict=True))
     assert_all_close(runtime_for(tmp_path / "tuned.onnx")(named), tuned, 2e-4)
 
@@ -88,4 +89,4 @@ def test_a_transformers_model_converts_in_one_call_and_keeps_its_names():
     other = example("bert", 3, 12)
     with torch.no_grad():
         expected = reference(**other).last_hidden_state.numpy()
-    assert_all_close(as_list(model({name: x.numpy() for name, x in other.items()})), [expected])
+    assert_all_close(as_arrays(model({name: x.numpy() for name, x in other.items()})), [expected])

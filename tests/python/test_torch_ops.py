@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from loaded_graphs import as_list
+from comparing import as_arrays
 from torch import nn
 from torch_formats import Function, assert_same_gradients, assert_same_outputs, saved
 
@@ -330,7 +330,7 @@ def test_random_ops_draw_from_their_distributions():
 
     torch.manual_seed(0)
     x = torch.zeros(2, 10_000)
-    outputs = as_list(lz.load(saved(Function(drawn), [x], "traced"))(x.numpy()))
+    outputs = as_arrays(lz.load(saved(Function(drawn), [x], "traced"))(x.numpy()))
     for ours, theirs in zip(outputs, drawn(x), strict=True):
         assert (ours.mean(), ours.std()) == pytest.approx(
             (theirs.mean().item(), theirs.std().item()), abs=0.15

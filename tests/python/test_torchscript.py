@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from loaded_graphs import as_list, assert_all_close, ops_of, runtime_for
+from comparing import as_arrays, assert_all_close
+from loaded_graphs import ops_of, runtime_for
 from torch import Tensor, nn
 from torch_formats import Function, Pooled, assert_same_gradients, assert_same_outputs, replaced, saved
 
@@ -92,7 +93,7 @@ def test_scripted_functions_follow_the_data(function, tmp_path):
     for x in (torch.rand(1, 3) + 0.5, -torch.rand(4, 3), -2 * torch.rand(3, 4) - 1, torch.randn(5, 3)):
         assert_same_outputs(stored, function, [x])
         assert_same_gradients(model, Function(function), [x], by_inputs=True)
-        assert_all_close(run({"x": x.numpy()}), as_list(model(x.numpy())))
+        assert_all_close(run({"x": x.numpy()}), as_arrays(model(x.numpy())))
 
 
 def test_a_scripted_function_takes_any_rank_and_dtype():

@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import torch
-from loaded_graphs import as_list
+from comparing import as_arrays, as_tuple, assert_all_close
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
@@ -47,14 +47,9 @@ def arrays(inputs):
 
 def assert_same_outputs(model, module, inputs, tolerance=1e-4):
     expected = tree_leaves(module(*[x.clone() for x in inputs]))
-    outputs = model(*arrays(inputs))
-    lz.read(outputs if isinstance(outputs, tuple) else [outputs])
-    for i, (ours, theirs) in enumerate(
-        zip(as_list(outputs), arrays(map(torch.as_tensor, expected)), strict=True)
-    ):
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), f"output {i}"
-        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-6) if theirs.dtype.kind == "f" else 0
-        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale, err_msg=f"output {i}")
+    outputs = as_tuple(model(*arrays(inputs)))
+    lz.read(outputs)
+    assert_all_close(as_arrays(outputs), arrays(map(torch.as_tensor, expected)), tolerance)
 
 
 def weighted_total(outputs, convert):
@@ -78,8 +73,7 @@ def assert_same_gradients(model, module, inputs, by_inputs=False, tolerance=2e-3
     theirs = {name: weight for name, weight in theirs.items() if weight.requires_grad}
     loss = weighted_total(tree_leaves(module(*given)), torch.from_numpy)
     expected = arrays(torch.autograd.grad(loss, list(theirs.values()), materialize_grads=True))
-    outputs = model(*own)
-    loss = weighted_total(outputs if isinstance(outputs, tuple) else [outputs], lz.array)
+    loss = weighted_total(as_tuple(model(*own)), lz.array)
     gradients = lz.grad(loss, [ours[name] for name in theirs])
     lz.read(gradients)
     # Some gradients, such as that of a key's bias, are zero but for rounding.

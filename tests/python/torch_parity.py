@@ -2,22 +2,13 @@
 
 import numpy as np
 import torch
+from comparing import as_tuple, assert_near
 
 import lazulite as lz
 
 
-def as_tuple(results):
-    return tuple(results) if isinstance(results, tuple | list) else (results,)
-
-
 def assert_close(ours, theirs, what, tolerance):
-    actual, expected = ours.numpy(), theirs.detach().numpy()
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), what
-    if expected.dtype.kind != "f":
-        np.testing.assert_array_equal(actual, expected, err_msg=what)
-        return
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0.1)
-    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * scale, err_msg=what)
+    assert_near(ours.numpy(), theirs.detach().numpy(), tolerance, what=what)
 
 
 def assert_matches_torch(function, *arrays, gradients=True, tolerance=2e-5):
