@@ -54,6 +54,7 @@ std::vector<double> outcomeOf(const Use& use, const Attributes& attributes) {
     manualSeed(0);
     for (const Tensor& result : read(applyAll(use.op, use.operands, attributes))) {
       outcome.push_back(static_cast<double>(result.dtype()));
+      outcome.push_back(result.type().rank());
       for (const double element : result.toVector<double>()) outcome.push_back(element);
     }
   } catch (const Error&) {
@@ -90,6 +91,11 @@ void addUses(const Census& census, std::vector<Use>& uses) {
         elements += each.type().count() > 0 ? each.type().count() : kMostElements;
     }
     use.misfit = std::abs(std::log(static_cast<double>(elements) / kBestElements));
+    // Half precision would hide small changes, and round differently on another CPU.
+    const auto isHalf = [](const VARP& each) {
+      return isFloating(each.dtype()) && byteSize(each.dtype()) == 2;
+    };
+    if (std::ranges::any_of(node.outputs(), isHalf)) use.misfit += 10;
     if (elements < kMostElements) uses.push_back(std::move(use));
   }
 }
