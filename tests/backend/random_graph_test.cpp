@@ -1,158 +1,206 @@
-// Seeded random graphs: the optimised plan must agree with the one that runs each op alone.
-#include <gtest/gtest.h>
+// Seeded random graphs: optimised plans must give the naive interpreter's values and gradients.
+//
+// LAZULITE_GRAPHS sets how many there are, and LAZULITE_FIRST_SEED where they start.
+#include "tests/backend/random_graph.hpp"
+
+#include <gmock/gmock.h>
+
 #include <cmath>
-#include <random>
+#include <cstdlib>
 
 #include "lazulite/lazulite.hpp"
+#include "lazulite/narrow.hpp"
 
 namespace lz {
 namespace {
 
-/// Builds the same graph for the same seed.
-class RandomGraph {
+/// What is asked of a graph. Each takes it through other passes.
+enum class Demand : uint8_t { Values, Gradients, Step, StepInLeastMemory };
+
+GraphFamily familyOf(unsigned seed) {
+  const unsigned place = seed % 40;
+  if (place == 0) return GraphFamily::LargeImages;
+  if (place == 1) return GraphFamily::PaddedSequences;
+  return place < 6 ? GraphFamily::SmallImages : GraphFamily::Mixed;
+}
+
+Demand demandOn(GraphFamily family, size_t random) {
+  using enum Demand;
+  constexpr std::array kDemands = {Values, Gradients, Step, Values, Step, StepInLeastMemory};
+  return kDemands[random % (family == GraphFamily::LargeImages ? kDemands.size() : 3)];
+}
+
+/// One graph, and how it is run.
+class GraphTrial {
  public:
-  explicit RandomGraph(unsigned seed) : random_(seed) {
-    constexpr std::array<int64_t, 9> kSizes = {1, 2, 3, 4, 6, 8, 17, 40, 130};
-    Shape shape(1 + below(4));
-    for (int64_t& size : shape) size = kSizes[below(shape.size() > 2 ? 7 : 9)];
-    if (below(4) == 0) shape[below(shape.size())] = below(2) == 0 ? 300 : 5000;
-    while (elementCount(shape) > 200000) shape.erase(std::max_element(shape.begin(), shape.end() - 1));
-    values_.push_back(fresh(shape));
-    for (size_t ops = 3 + below(14); ops > 0; --ops) values_.push_back(next(pick()));
+  explicit GraphTrial(unsigned seed)
+      : random_(~seed),
+        family_(familyOf(seed)),
+        demand_(demandOn(family_, random_())),
+        asModule_(random_() % 4 == 0),
+        threads_(static_cast<int>(1 + random_() % (family_ == GraphFamily::PaddedSequences ? 2 : 4))),
+        source_(seed, {.dtype = random_() % 10 == 0 ? DType::Float64 : DType::Float32,
+                       .differentiates = demand_ != Demand::Values,
+                       .isCoarse = demand_ == Demand::Values && asModule_ && random_() % 2 == 0}),
+        tolerance_(source_.dtype == DType::Float32 ? 2e-5 : 1e-12) {}
+
+  void run(const std::shared_ptr<Executor>& executor) {
+    executor->setThreads(threads_);
+    const ExecutorScope scope(executor);
+    const GradMode mode(demand_ != Demand::Values);
+    std::vector<Twin> results = build();
+    if (demand_ == Demand::Values) return compareValues(results);
+
+    Twin loss = source_.trained(source_.data({}));  // so that there is something to step
+    for (const Twin& result : results) {
+      loss = both([](auto total, auto y, auto phase) { return total + sum(sin(y + phase)); }, loss, result,
+                  source_.data(result.shape(), 3));
+    }
+    // An element of a gradient may be what is left of terms that cancel, and has their rounding errors.
+    const double termSize = std::max(differentiate(loss.exact), 1.0) / 10;
+    VARPS parameters;
+    for (const Twin& parameter : source_.parameters) parameters.push_back(parameter.lazy);
+    // Results that nobody holds need not be computed whole.
+    if (source_.oneIn(2)) results.clear();
+    const std::vector<Tensor> gradients = demand_ == Demand::Gradients
+                                              ? readWith(results, grad(loss.lazy, parameters))
+                                              : stepsDown(loss.lazy, parameters, *executor);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const naive::Array& exact = source_.parameters[i].exact;
+      compare("a gradient", gradients[i], {exact.shape(), exact.gradient()}, termSize);
+    }
+    compareValues(results);
   }
 
-  /// Some values, and the gradients of their sum.
-  VARPS results() {
-    VARPS results = {values_.back(), pick()};
-    const VARPS gradients = grad(mean(sin(results[0])) + mean(results[1]), parameters_);
-    results.insert(results.end(), gradients.begin(), gradients.end());
-    values_.clear();
+  std::string description() const {
+    return (testing::Message() << "demand " << static_cast<int>(demand_)
+                               << (asModule_ ? " of a module, " : ", ") << threads_ << " threads:" << recipe_)
+        .GetString();
+  }
+
+  /// The largest error, over what is tolerated.
+  double worstShare() const { return worstShare_; }
+
+ private:
+  /// Lets go of all but the results, since what is held is stored.
+  std::vector<Twin> build() {
+    RandomGraph graph(source_, family_, asModule_);
+    recipe_ = graph.recipe();
+    std::vector<Twin> results = graph.results();
+    if (!asModule_) return results;
+    const ModulePtr module = Module::extract({graph.first().lazy}, lazyOf(results));
+    if (source_.isCoarse) narrowAnyWeights(*module);
+    const VARPS outputs = module->forward(VARPS{TwinSource::given(graph.first().exact, source_.dtype).lazy});
+    for (size_t i = 0; i < results.size(); ++i) results[i].lazy = outputs[i];
     return results;
   }
 
- private:
-  size_t below(size_t bound) { return random_() % bound; }
-  int64_t axisOf(const VARP& x) { return static_cast<int64_t>(below(x.rank())); }
-  VARP pick() { return values_[values_.size() - 1 - below(std::min<size_t>(values_.size(), 3))]; }
-
-  VARP fresh(const Shape& shape) {
-    std::vector<float> data(elementCount(shape));
-    for (float& value : data) value = static_cast<float>(random_() % 20001) / 10000 - 1;
-    return parameters_.emplace_back(parameter(data, shape));
-  }
-
-  /// An earlier value of the same shape, or else a new one that broadcasts to it.
-  VARP partner(const VARP& x) {
-    if (VARP other = values_[below(values_.size())]; other.shape() == x.shape()) return other;
-    Shape shape = x.shape();
-    for (int64_t& size : shape) size = below(2) == 0 ? 1 : size;
-    return fresh({shape.begin() + axisOf(x), shape.end()});
-  }
-
-  Ints someAxes(const VARP& x) {
-    Ints axes = {axisOf(x)};
-    for (int64_t axis = 0; axis < x.rank(); ++axis) {
-      if (axis != axes[0] && below(3) == 0) axes.push_back(axis);
+  static void narrowAnyWeights(Module& module) {
+    try {
+      narrowWeights(module, {.format = WeightFormat::BFloat16});
+    } catch (const Error& refusal) {
+      EXPECT_THAT(refusal.what(), testing::HasSubstr("has no float32 dense layer"));
     }
-    return axes;
   }
 
-  VARP regrouped(const VARP& x) {
-    Shape shape = x.shape();
-    const int64_t axis = axisOf(x);
-    if (axis > 0 && below(2) == 0) return flatten(x, axis - 1, axis);
-    if (x.rank() > 4 || shape[axis] % 2 != 0) return reshape(x, {shape.rbegin(), shape.rend()});
-    shape[axis] /= 2;
-    shape.insert(shape.begin() + axis + static_cast<int64_t>(below(2)), 2);
-    return reshape(x, shape);
+  static VARPS lazyOf(const std::vector<Twin>& twins) {
+    VARPS variables;
+    for (const Twin& twin : twins) variables.push_back(twin.lazy);
+    return variables;
   }
 
-  VARP contracted(const VARP& x) {
-    const auto width = static_cast<int64_t>(2 + below(20));
-    if (x.count() > 20000) return x;
-    if (x.rank() != 4) return linear(x, fresh({width, x.size(-1)}) / x.size(-1), fresh({width}));
-    if (x.size(1) > 40) return x;
-    const VARP y = conv(x, fresh({width, x.size(1), 3, 3}), {}, {.padding = {1}}) / (3 * x.size(1));
-    const VARP variance = buffer(Tensor::from(std::vector<float>(width, 2), {width}));
-    return batchNorm(y, buffer(Tensor::zeros(variance.type())), variance, fresh({width}), fresh({width}));
+  /// In one plan. The results come last.
+  static std::vector<Tensor> readWith(const std::vector<Twin>& results, VARPS others) {
+    for (const Twin& result : results) others.push_back(result.lazy);
+    return read(others);
   }
 
-  VARP next(const VARP& x) {
-    const VARP other = partner(x);
-    const Ints axes = someAxes(x);
-    const int64_t axis = axisOf(x);
-    switch (below(19)) {
-      case 0:
-        return x + other;
-      case 1:
-        return x * other;
-      case 2:
-        return other - x * 0.5;
-      case 3:
-        return tanh(x);
-      case 4:
-        return where(parameters_[0].shape() == x.shape() ? parameters_[0] > 0 : other < 100, x, other);
-      case 5:
-        return mean(x, axes, true);
-      case 6:
-        return x - mean(x, axes, true);
-      case 7:
-        return x * rsqrt(mean(x * x, axes, true) + 1);
-      case 8:
-        return softmax(x, axis);
-      case 9:
-        return transpose(x, axis, axes[0]);
-      case 10:
-        return regrouped(x);
-      case 11:
-        return contracted(x);
-      case 12:
-        return x.count() > 50000 ? x : concat({x, expand(other, x.shape())}, axis);
-      case 13:
-        return slice(x, axis, 0, {}, 2);
-      case 14:
-        return cast(sin(cast(x, DType::Float64)), DType::Float32);
-      case 15:
-      case 16:
-        return slice(x, axis, x.size(axis) / 3, x.size(axis) - x.size(axis) / 2);
-      case 17:
-        return x.rank() > 1 ? select(x, axis, -1) : x;
-      default:
-        return x.rank() > std::ssize(axes) ? logSumExp(x, axes) : x;
+  /// What one step at a rate of 1 takes from each parameter.
+  std::vector<Tensor> stepsDown(const VARP& loss, const VARPS& parameters, Executor& executor) const {
+    SGD optimizer(parameters, {.lr = 1});
+    demand_ == Demand::Step ? optimizer.step(loss) : stepInLeastMemory(optimizer, loss, executor);
+    std::vector<Tensor> steps;
+    for (const Twin& parameter : source_.parameters) {
+      const naive::Array after(parameter.shape(), parameter.lazy.toVector<double>());
+      steps.push_back(Tensor::from((parameter.exact - after).values(), parameter.shape()));
     }
+    return steps;
+  }
+
+  /// A refusal names the budget that would do.
+  static void stepInLeastMemory(Optimizer& optimizer, const VARP& loss, Executor& executor) {
+    constexpr std::string_view kNeed = "needs at least ";
+    for (size_t budget = 1; budget != 0;) {
+      executor.setMemoryBudget(budget);
+      try {
+        optimizer.step(loss);
+        budget = 0;
+      } catch (const Error& refusal) {
+        const std::string text = refusal.what();
+        if (text.find(kNeed) == std::string::npos) throw;
+        budget = std::max(budget + 1, std::stoul(text.substr(text.find(kNeed) + kNeed.size())));
+      }
+    }
+    executor.setMemoryBudget(0);
+  }
+
+  void compareValues(const std::vector<Twin>& results) {
+    const std::vector<Tensor> values = read(lazyOf(results));
+    for (size_t i = 0; i < results.size(); ++i) compare("a value", values[i], results[i].exact, 1);
+  }
+
+  void compare(std::string_view role, const Tensor& actual, const naive::Array& expected, double leastSize) {
+    if (worstShare_ > 1) return;  // one failure for each graph is enough
+    ASSERT_EQ(actual.shape(), expected.shape()) << role << " of " << description();
+    const std::vector<double> got = actual.toVector<double>();
+    const naive::Numbers& wanted = expected.values();
+    double size = 0;
+    double error = 0;
+    for (size_t i = 0; i < got.size(); ++i) {
+      const double difference = std::abs(got[i] - wanted[i]);
+      size = std::max(size, std::abs(wanted[i]));
+      error = std::isnan(difference) ? HUGE_VAL : std::max(error, difference);
+    }
+    const double allowed = tolerance_ * (size + leastSize);
+    worstShare_ = std::max(worstShare_, error / allowed);
+    EXPECT_LE(error, allowed) << role << " " << toString(actual.shape()) << " of " << description();
   }
 
   std::mt19937 random_;
-  VARPS values_;
-  VARPS parameters_;
+  GraphFamily family_;
+  Demand demand_;
+  bool asModule_;
+  int threads_;
+  TwinSource source_;
+  double tolerance_;
+  std::string recipe_;
+  double worstShare_ = 0;
 };
 
-std::vector<Tensor> seededResultsOn(const std::shared_ptr<Executor>& executor, unsigned seed) {
-  const ExecutorScope scope(executor);
-  return read(RandomGraph(seed).results());
+unsigned numberFromEnvironment(const char* name, unsigned otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
 }
 
-TEST(RandomGraphs, OptimisedPlansAgreeWithPlainOnes) {
-  const auto plain = std::make_shared<Executor>(ExecutorOptions{.threads = 1, .optimize = false});
-  const auto optimised = std::make_shared<Executor>();
-  for (unsigned seed = 0; seed < 400; ++seed) {
+TEST(RandomGraphs, OptimisedPlansAgreeWithTheNaiveInterpreter) {
+  constexpr unsigned kQuickCount = 1000;
+  const unsigned first = numberFromEnvironment("LAZULITE_FIRST_SEED", 0);
+  const unsigned count = numberFromEnvironment("LAZULITE_GRAPHS", kQuickCount);
+  const auto executor = std::make_shared<Executor>();
+  const Profiler profiler;
+  double worstShare = 0;
+  for (unsigned seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    optimised->setThreads(1 + static_cast<int>(seed % 3));
-    const std::vector<Tensor> expected = seededResultsOn(plain, seed);
-    const std::vector<Tensor> actual = seededResultsOn(optimised, seed);
-    for (size_t i = 0; i < expected.size(); ++i) {
-      const std::span<const float> want = expected[i].values<float>();
-      const std::span<const float> got = actual[i].values<float>();
-      ASSERT_EQ(actual[i].shape(), expected[i].shape());
-      float largest = 0;
-      float error = 0;
-      for (size_t k = 0; k < want.size(); ++k) {
-        largest = std::max(largest, std::abs(want[k]));
-        error = std::isfinite(got[k]) ? std::max(error, std::abs(got[k] - want[k])) : INFINITY;
-      }
-      ASSERT_LE(error, 2e-4 * largest + 2e-7) << "result " << i;
-    }
+    GraphTrial trial(seed);
+    EXPECT_NO_THROW(trial.run(executor)) << trial.description();
+    worstShare = std::max(worstShare, trial.worstShare());
   }
+  std::printf("%u graphs; the largest error is %.2f of what is tolerated\n", count, worstShare);
+  if (count < kQuickCount) return;
+  const std::string kernels = profiler.table();
+  for (const char* kernel : {"chunked", "packedMatmul", "banded", "live_rows", "conv+add", "matmul+add",
+                             "attention_gradient", "recurrent_gradient"})
+    EXPECT_NE(kernels.find(kernel), std::string::npos) << "no graph reached " << kernel;
 }
 
 }  // namespace
