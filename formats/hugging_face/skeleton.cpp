@@ -72,13 +72,9 @@ void choosePooler(Architecture& architecture, const TensorMap& tensors) {
 ModulePtr skeletonOf(const Architecture& architecture) {
   const WithoutFirstWeights blank;
   const RandomState random = randomState();
-  try {
-    ModulePtr model = buildModel(architecture);
-    setRandomState(random);
-    return model;
-  } catch (const std::bad_alloc&) {
-    fail<FileError>("config.json describes a model that does not fit in memory");
-  }
+  ModulePtr model = buildModel(architecture);
+  setRandomState(random);
+  return model;
 }
 
 std::optional<Shape> imageShapeOf(const Architecture& architecture) {

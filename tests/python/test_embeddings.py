@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from test_cpp_package import blocks
 
 import lazulite as lz
 
@@ -72,6 +73,12 @@ def test_mistakes_are_explained(tokenizer):
     x = lz.input([-1, -1], dtype=lz.int64)
     with pytest.raises(lz.Error, match="without a head"):
         lz.embed(lz.extract([x], [x.float()]), ids)
+
+
+@pytest.mark.models
+def test_the_manuals_texts_are_nearest_to_those_that_mean_the_same():
+    exec(blocks("embeddings.md", "py")[0], names := {"lz": lz})
+    assert names["cosines"][0, 1] > 0.5 > names["cosines"][0, 2]
 
 
 @pytest.mark.models

@@ -72,17 +72,7 @@ def inference(model, inputs, outputs):
     return {"type": "Inference", "input": inputs, "output": outputs, "params": {"model": model}}
 
 
-DETECT_THEN_CLASSIFY = graph(
-    "img",
-    ["dets", "labels"],
-    inference("finder", "img", "dets"),
-    graph(
-        ["boxes=*dets", "imgs=+img"],
-        "*labels",
-        task("CropBox", ["imgs", "boxes"], ["patches"]),
-        inference("namer", "patches", "labels"),
-    ),
-)
+DETECT_THEN_CLASSIFY = json.loads(blocks("pipeline-configs.md", "json")[0])
 
 
 def test_a_package_is_a_folder_a_zip_or_bytes(classifier, tmp_path):
@@ -270,7 +260,9 @@ def test_net_joins_only_what_it_can_split(text, fields, runs, expected, tmp_path
 
 def test_a_detector_feeds_a_classifier(detector, classifier, tmp_path):
     images = [PHOTO, np.zeros((1, 1, 3), np.uint8), small.photo(80, 64, 1)]
-    chain = lz.Pipeline(DETECT_THEN_CLASSIFY, packages={"finder": detector, "namer": zipped(classifier)})
+    chain = lz.Pipeline(
+        DETECT_THEN_CLASSIFY, packages={"detector": detector, "classifier": zipped(classifier)}
+    )
     assert (chain.input_names, chain.output_names) == (["img"], ["dets", "labels"])
     results, namer = chain(images), lz.Pipeline(classifier)
     assert [bool(result["dets"]) for result in results] == [True, False, True]
@@ -283,11 +275,11 @@ def test_a_detector_feeds_a_classifier(detector, classifier, tmp_path):
             )
     assert chain(images[1]) == {"dets": [], "labels": []}
 
-    shutil.copytree(detector, layout.write_configs(tmp_path, DETECT_THEN_CLASSIFY) / "finder")
-    (tmp_path / "namer").write_bytes(zipped(classifier))
+    shutil.copytree(detector, layout.write_configs(tmp_path, DETECT_THEN_CLASSIFY) / "detector")
+    (tmp_path / "classifier").write_bytes(zipped(classifier))
     assert lz.Pipeline(tmp_path)(images) == lz.Pipeline(zipped(tmp_path, "top/"))(images) == results
-    with pytest.raises(lz.Error, match=r'"namer": it is not among the given packages \("finder"\)'):
-        lz.Pipeline(DETECT_THEN_CLASSIFY, packages={"finder": detector})
+    with pytest.raises(lz.Error, match=r'"classifier": it is not among the given packages \("detector"\)'):
+        lz.Pipeline(DETECT_THEN_CLASSIFY, packages={"detector": detector})
 
 
 def test_cond_runs_its_body_on_the_chosen_samples(register):

@@ -25,6 +25,7 @@ class JsonMutation {
     places_.push_back({&root, ""});
     for (size_t next = 0; next < places_.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
       const auto [value, role] = places_[next];
+      if (value->is_number()) numbers_.push_back(value);
       if (!value->is_structured()) continue;
       for (auto item = value->begin(); item != value->end(); ++item)
         places_.push_back({&*item, value->is_object() ? item.key() : role + "[]"});
@@ -34,8 +35,8 @@ class JsonMutation {
   }
 
   void apply() {
+    if (!numbers_.empty() && below(2) == 0) return changeNumber(*oneOf(numbers_));
     const auto [value, role] = anyPlace();
-    if (value->is_number() && below(8) > 0) return changeNumber(*value);
     if (value->is_boolean() && below(8) > 0) return void(*value = !value->get<bool>());
     if (role == "target" && below(2) == 0) return void(*value = anyTorchOp());
     if (value->is_structured() && below(2) == 0) return changeItems(*value, role);
@@ -51,7 +52,7 @@ class JsonMutation {
 
   size_t below(size_t count) { return random_() % count; }
   template <typename List>
-  auto& oneOf(List& list) {
+  auto oneOf(List& list) -> decltype(*list.begin()) {
     return *std::next(list.begin(), static_cast<int64_t>(below(list.size())));
   }
 
@@ -94,8 +95,8 @@ class JsonMutation {
   }
 
   void changeNumber(json& number) {
-    if (below(8) < (number.is_number_float() ? 6 : 1)) return void(number = oneOf(kEdgeReals));
-    number = below(3) == 0 ? oneOf(kEdgeIntegers) : static_cast<int64_t>(below(12)) - 3;
+    if (below(32) < (number.is_number_float() ? 24 : 1)) return void(number = oneOf(kEdgeReals));
+    number = below(2) == 0 ? oneOf(kEdgeIntegers) : static_cast<int64_t>(below(12)) - 3;
   }
 
   void changeItems(json& items, const std::string& role) {
@@ -109,6 +110,7 @@ class JsonMutation {
   std::minstd_rand random_;
   std::vector<Place> places_;
   std::vector<size_t> favourites_;
+  std::vector<json*> numbers_;
 };
 
 }  // namespace
