@@ -9,6 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "backend/library_memory.hpp"
 #include "core/fork_safe_mutex.hpp"
 
 namespace lz {
@@ -46,6 +47,11 @@ int threadsFor(int64_t operations, int threads) {
 
 void parallelRun(int threads, FunctionRef<void(int)> work) {
   if (threads <= 1) return work(0);
+  if (!startTeam(threads)) {
+    const ComputeScope alone(1);
+    for (int thread = 0; thread < threads; ++thread) work(thread);
+    return;
+  }
   const uint64_t callerMode = floatMode();
   std::exception_ptr error;
   int failedThread = threads;

@@ -16,7 +16,7 @@ struct ValueHash {
   uint64_t operator()(double value) const { return std::bit_cast<uint64_t>(value); }
   uint64_t operator()(const Ints& values) const { return hashBytes(values.data(), values.size() * 8); }
   uint64_t operator()(const std::string& text) const { return hashBytes(text.data(), text.size()); }
-  uint64_t operator()(FromOperand operand) const { return static_cast<uint64_t>(operand.index); }
+  uint64_t operator()(const FromOperand& operand) const { return static_cast<uint64_t>(operand.index); }
   uint64_t operator()(const ProgramPtr& program) const { return hashOf(*program); }
   uint64_t operator()(const ExtensionPtr& extension) const { return extension->id(); }
 };

@@ -34,6 +34,10 @@ using ExtensionPtr = std::shared_ptr<const Extension>;
 /// Stands for an integer attribute that one of the op's last operands supplies: a scalar for one
 /// integer, a vector for a list. It is read when shapes become fixed, so kernels and gradients never see it.
 struct FromOperand {
+  // Were it trivial, libstdc++ would take an `AttributeValue` to hold a value always, and crash on one whose
+  // copy runs out of memory.
+  ~FromOperand() {}  // NOLINT(modernize-use-equals-default)
+
   int index = 0;
   bool operator==(const FromOperand&) const = default;
 };

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <new>
 
 #include "core/memory_pool.hpp"
+#include "core/out_of_memory.hpp"
 
 namespace lz {
 
@@ -18,9 +18,7 @@ class MappedPages {
 
   /// Linux aligns a mapping of whole huge pages to them.
   explicit MappedPages(size_t bytes)
-      : bytes_(roundedUp(std::max<size_t>(bytes, 1), kHugePage)),
-        data_(::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    if (data_ == MAP_FAILED) throw std::bad_alloc();
+      : bytes_(roundedUp(std::max<size_t>(bytes, 1), kHugePage)), data_(mapPages(bytes_)) {
 #ifdef MADV_HUGEPAGE
     // Clearing a huge page takes about as long as the faults of this many bytes of small ones.
     constexpr size_t kWorthAHugePage = size_t{256} << 10;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/fork_safe_mutex.hpp"
+#include "core/out_of_memory.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -71,10 +72,9 @@ Pool& pool() {
 }
 
 MemoryBlock allocateFromSystem(size_t bytes) {
-  void* data = isMapped(bytes)
-                   ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                   : std::aligned_alloc(kAlignment, bytes);
-  if (data == nullptr || data == MAP_FAILED) throw std::bad_alloc();
+  void* data = isMapped(bytes) ? mapPages(bytes) : std::aligned_alloc(kAlignment, bytes);
+  if (data == nullptr && gaveBackIdleMemory()) data = std::aligned_alloc(kAlignment, bytes);
+  if (data == nullptr) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   if (bytes >= kHugePageBytes) madvise(data, bytes, MADV_HUGEPAGE);
 #endif
@@ -87,6 +87,17 @@ void freeToSystem(MemoryBlock block) {
     munmap(block.data, block.bytes);
   } else {
     std::free(block.data);
+  }
+}
+
+/// Destructors come here, so a list that cannot grow must not throw.
+bool keepIdle(std::vector<MemoryBlock>& idle, MemoryBlock block) {
+  try {
+    idle.push_back(inUse(block, 0));
+    return true;
+  } catch (const std::bad_alloc&) {
+    freeToSystem(block);
+    return false;
   }
 }
 
@@ -131,8 +142,7 @@ MemoryBlock takeTensorMemory(size_t neededBytes) {
 
 void returnTensorMemory(MemoryBlock block) {
   const Lock lock(LockRank::Memory);
-  pool().classes[sizeClassOf(block.bytes)].idle.push_back(inUse(block, 0));
-  pool().idleBytes += block.bytes;
+  if (keepIdle(pool().classes[sizeClassOf(block.bytes)].idle, block)) pool().idleBytes += block.bytes;
   trimIdleTensorsTo(kMostIdle);
 }
 
@@ -156,13 +166,20 @@ MemoryBlock takeArena(size_t bytes) {
 
 void returnArena(MemoryBlock block) {
   const Lock lock(LockRank::Memory);
-  pool().arenas.push_back(inUse(block, 0));
+  keepIdle(pool().arenas, block);
 }
 
 void releaseIdleMemory() {
   const Lock lock(LockRank::Memory);
   trimIdleTensorsTo(0);
   freeIdleArenas();
+}
+
+bool gaveBackIdleMemory() {
+  const Lock lock(LockRank::Memory);
+  const bool hadAny = pool().idleBytes > 0 || !pool().arenas.empty();
+  releaseIdleMemory();
+  return hadAny;
 }
 
 int64_t systemAllocationCount() {

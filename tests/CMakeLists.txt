@@ -2,7 +2,7 @@
 
 include(GoogleTest)
 
-foreach(folder IN ITEMS core backend express train formats)
+foreach(folder IN ITEMS core backend express train formats memory)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   if(sources)
     lazulite_test(${folder}_tests ${sources})

@@ -3,11 +3,14 @@
 #include "backend/onednn/primitives.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <dnnl.hpp>
 
 #include "backend/conv/conv.hpp"
+#include "backend/library_memory.hpp"
 #include "backend/team.hpp"
 #include "core/hash.hpp"
+#include "core/out_of_memory.hpp"
 
 namespace lz {
 namespace {
@@ -20,6 +23,19 @@ const dnnl::engine& engine() {
   // Never destroyed, because cached plans may outlive any other static object.
   static const auto* const kEngine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
   return *kEngine;
+}
+
+/// oneDNN does not survive an allocation that fails. Making a primitive generates code.
+void requireRoomToMake(int threads) {
+  if (!startTeam(threads)) throw std::bad_alloc();
+  requireRoomFor(size_t{16} << 20);
+}
+
+/// Running one takes a few small objects from the heap.
+void requireRoomToRun(int threads) {
+  void* volatile room = startTeam(threads) ? std::malloc(size_t{16} << 10) : nullptr;
+  if (room == nullptr) throw std::bad_alloc();
+  std::free(room);
 }
 
 dnnl::primitive_attr withOwnScratch() {
@@ -39,7 +55,7 @@ class Primitive final : public Kernel {
   /// `arguments` are the two inputs and the output.
   Primitive(const KernelRequest& request, const dnnl::primitive_desc& description,
             const std::array<Argument, 3>& arguments)
-      : primitive_(description), scratchpad_(description.scratchpad_desc()) {
+      : threads_(request.threads), primitive_(description), scratchpad_(description.scratchpad_desc()) {
     for (int i = 0; i < 3; ++i) {
       Operand& operand = operands_[i];
       operand.id = arguments[i].id;
@@ -66,6 +82,7 @@ class Primitive final : public Kernel {
     for (const uint8_t byte : weights.plain.get_blob()) layout.push_back(byte);
     return {{1, weights.wanted.get_size(), hashBytes(layout.data(), layout.size()),
              [weights](const void* plain, void* packed) {
+               requireRoomToRun(1);
                dnnl::stream stream(engine());
                dnnl::memory from(weights.plain, engine(), const_cast<void*>(plain));
                dnnl::memory to(weights.wanted, engine(), packed);
@@ -75,6 +92,7 @@ class Primitive final : public Kernel {
   }
 
   void run(const Buffers& buffers) const override {
+    requireRoomToRun(threads_);
     dnnl::stream stream(engine());
     std::unordered_map<int, dnnl::memory> arguments;
     arguments[DNNL_ARG_SCRATCHPAD] = {scratchpad_, engine(), scratchpadMemory_.in(buffers)};
@@ -102,6 +120,7 @@ class Primitive final : public Kernel {
     ScratchArray<std::byte> copy;
   };
 
+  int threads_;
   dnnl::primitive primitive_;
   Layout scratchpad_;
   std::array<Operand, 3> operands_;
@@ -152,6 +171,7 @@ bool oneDnnHasBFloat16Tiles() { return cpuHas(dnnl::cpu_isa::avx512_core_amx); }
 KernelPtr makeOneDnnMatMul(const KernelRequest& request) {
   // A primitive splits its work for the threads that it is made with.
   const ComputeScope scope(request.threads);
+  requireRoomToMake(request.threads);
   const size_t rank = request.outputs[0].shape.size();
   if (rank > DNNL_MAX_NDIMS || request.inputs[0].count() == 0) return nullptr;
   const Layout a = matrixLayout(request.inputs[0].shape, rank, request.attributes.flag("transpose_a"));
@@ -169,6 +189,7 @@ KernelPtr makeOneDnnMatMul(const KernelRequest& request) {
 KernelPtr makeOneDnnConv(const KernelRequest& request, const ConvShape& shape, Precision precision) {
   const ComputeScope scope(request.threads);
   if (!shape.hasAllWindows() || !hasOrdinaryWindow(shape)) return nullptr;
+  requireRoomToMake(request.threads);
   const Window& window = shape.window;
   Ints inputSize = {window.images, shape.allInputs()};
   Ints outputSize = {window.images, shape.allOutputs()};

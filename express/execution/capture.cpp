@@ -5,6 +5,7 @@
 #include "core/fork_safe_mutex.hpp"
 #include "core/message.hpp"
 #include "express/graph/backpropagate.hpp"
+#include "express/graph/slot.hpp"
 
 namespace lz {
 namespace {
@@ -170,6 +171,8 @@ void Capture::commit(const std::vector<Tensor>& results) const {
     if (isFinal) node->inputs.clear();
   }
 }
+
+void Capture::cancelEffects() const { std::for_each(nodes_.rbegin(), nodes_.rend(), lz::cancelEffects); }
 
 void Capture::spend(const std::vector<bool>& trained) const {
   const Lock lock(LockRank::Graph);

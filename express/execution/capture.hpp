@@ -43,6 +43,10 @@ class Capture {
   /// After `commit`: cuts from the graph each result through which a gradient went to one of `trained`
   /// leaves.
   void spend(const std::vector<bool>& trained) const;
+  /// Takes back the changes to buffers that its nodes left pending. Those of a forward pass that cannot run
+  /// would make every later use of the buffers fail too.
+  void cancelEffects() const;
+
   /// Stops keeping the last node alive, so that it can own this capture. `restore` takes it again.
   void disownRoot() { nodes_.back().reset(); }
   void restoreRoot(NodePtr root) { nodes_.back() = std::move(root); }

@@ -4,6 +4,7 @@
 #include "core/fork_safe_mutex.hpp"
 #include "core/message.hpp"
 
+#include "core/out_of_memory.hpp"
 #include "express/execution/plan_cache.hpp"
 
 namespace lz {
@@ -28,15 +29,17 @@ CachedPlanPtr Executor::State::planFor(const Digest& structure, int threadCount,
   }
   lock.unlock();
 
-  auto entry = std::make_shared<CachedPlan>();
-  entry->plan = make(*entry, options);
-
+  CachedPlanPtr entry = usingIdleMemory([&] {
+    auto fresh = std::make_shared<CachedPlan>();
+    fresh->plan = make(*fresh, options);
+    return fresh;
+  });
   decltype(plans) dropped;  // freed after the lock
+  decltype(plans) added{{key, entry}};
   lock.lock();
   ++statistics.plansBuilt;
-  if (!byKey.contains(key)) {
-    plans.emplace_front(key, entry);
-    byKey.emplace(key, plans.begin());
+  if (byKey.try_emplace(key, added.begin()).second) {
+    plans.splice(plans.begin(), added);
     statistics.cachedPlanBytes += static_cast<int64_t>(entry->plan->footprintBytes);
   }
   // The newest stays even if it alone is over the bound, or it would be built for every run.

@@ -19,11 +19,9 @@ void rememberForStep(const NodePtr& loss, EarlierRead read, Executor::State& exe
   executor.latestPaused = loss->earlierRead;
 }
 
-/// `roots` are values without a result yet.
-std::vector<Tensor> compute(const VARPS& roots) {
-  const std::shared_ptr<Executor>& executor = executorOf(*roots[0].node());
+std::vector<Tensor> runCaptured(Capture& capture, const NodePtr& firstRoot) {
+  const std::shared_ptr<Executor>& executor = executorOf(*firstRoot);
   Executor::State& state = executor->state();
-  Capture capture(roots, Capture::Purpose::Read);
   const bool stepMayFollow = capture.mayBeALoss();
 
   const TeamLease team(state.threads, TeamLease::IfBusy::RunAlone);
@@ -46,9 +44,20 @@ std::vector<Tensor> compute(const VARPS& roots) {
   state.noteRun(run->plan(), run->plan().pause);
   capture.commit(results);
   if (stepMayFollow) {
-    rememberForStep(roots[0].node(), {std::move(capture), readPlan, stepPlan, std::move(paused)}, state);
+    rememberForStep(firstRoot, {std::move(capture), readPlan, stepPlan, std::move(paused)}, state);
   }
   return results;
+}
+
+/// `roots` are values without a result yet.
+std::vector<Tensor> compute(const VARPS& roots) {
+  Capture capture(roots, Capture::Purpose::Read);
+  try {
+    return runCaptured(capture, roots[0].node());
+  } catch (const std::bad_alloc&) {
+    capture.cancelEffects();
+    throw;
+  }
 }
 
 }  // namespace

@@ -54,6 +54,16 @@ class Step {
   }
 
   std::vector<size_t> run() {
+    try {
+      return planAndRun();
+    } catch (const std::bad_alloc&) {
+      if (forward_) forward_->capture.cancelEffects();
+      throw;
+    }
+  }
+
+ private:
+  std::vector<size_t> planAndRun() {
     Executor::State& state = executor_->state();
     // Waiting keeps the thread count, and so every bit of the result, the same in each step.
     const TeamLease team(state.threads, TeamLease::IfBusy::Wait);
@@ -63,13 +73,14 @@ class Step {
         state.planFor(hasher_.digest(), team.threads(), [&](CachedPlan& fresh, const PlanOptions& options) {
           Program program = inlineComposites(stepProgram(forward_->capture, request_, layout_, fresh));
           return budget == 0 ? compile(std::move(program), options)
-                             : compileWithin(budget, std::move(program), options, inputs());
+                             : compileWithinBudget(budget, std::move(program), options);
         });
     if (const CachedPlanPtr readPlan = forward_->readPlan.lock()) {
       const Lock lock(LockRank::Plans);
       readPlan->followedBy = entry;
     }
 
+    std::vector<size_t> participants = entry->participants;
     const bool resumes = forward_->pausedRun && forward_->stepPlan == entry;
     if (!resumes) forward_->pausedRun.reset();
     const std::unique_ptr<Run> run =
@@ -81,10 +92,18 @@ class Step {
     overwrite(*run);
     const Plan& plan = *entry->plan;
     state.noteRun(plan, plan.steps.size() - (resumes ? plan.pause : 0));
-    return entry->participants;
+    return participants;
   }
 
- private:
+  PlanPtr compileWithinBudget(size_t megabytes, Program program, const PlanOptions& options) const {
+    try {
+      return compileWithin(megabytes, std::move(program), options, inputs());
+    } catch (const Error&) {
+      forward_->capture.cancelEffects();
+      throw;
+    }
+  }
+
   int addInput(const VARP& variable) {
     layout_.extraInputs.push_back(variable);
     hasher_.addType(declaredType(variable));
@@ -152,7 +171,7 @@ class Step {
     for (StoragePtr& input : inputs()) run.setInput(next++, std::move(input));
     const std::vector<Tensor> results = alreadyRun ? std::vector{capture.firstResult()} : run.runToPause();
     if (!results.empty() && !std::isfinite(results[0].item<double>())) {
-      std::for_each(capture.nodes().rbegin(), capture.nodes().rend(), cancelEffects);
+      capture.cancelEffects();
       fail<NonFiniteLoss>("step: the loss is ", results[0].item<double>(), "; nothing was updated");
     }
     if (!alreadyRun) capture.commit(results);

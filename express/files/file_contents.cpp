@@ -118,6 +118,7 @@ FileContents FileContents::map(const std::filesystem::path& path) {
 
   std::filesystem::path absolutePath = std::filesystem::absolute(path);
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (start == MAP_FAILED && errno == ENOMEM) throw std::bad_alloc();
   if (start == MAP_FAILED) failWithSystemError();
   const std::span bytes(static_cast<std::byte*>(start), size);
   return {bytes, std::shared_ptr<void>(start, Mapping{bytes, std::move(absolutePath), status}), path};

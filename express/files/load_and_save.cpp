@@ -1,5 +1,6 @@
 // `Module::load` and `save`: picks the format, and puts the path into its errors.
 #include "core/message.hpp"
+#include "core/out_of_memory.hpp"
 #include "express/files/model_format.hpp"
 #include "lazulite/pipeline_module.hpp"
 
@@ -83,7 +84,7 @@ Model modelToSave(Module& module, const SaveOptions& options) {
 
 std::shared_ptr<PipelineModule> Module::load(const std::filesystem::path& path, const LoadOptions& options) {
   try {
-    return moduleOf(readPath(path), options);
+    return usingIdleMemory([&] { return moduleOf(readPath(path), options); });
   } catch (const Error&) {
     rethrowWithContext(message("cannot load \"", path.string(), "\": "));
   }
@@ -91,7 +92,7 @@ std::shared_ptr<PipelineModule> Module::load(const std::filesystem::path& path, 
 
 std::shared_ptr<PipelineModule> Module::load(std::span<const std::byte> bytes, const LoadOptions& options) {
   try {
-    return moduleOf(readContents(FileContents::copyOf(bytes)), options);
+    return usingIdleMemory([&] { return moduleOf(readContents(FileContents::copyOf(bytes)), options); });
   } catch (const Error&) {
     rethrowWithContext("cannot load the model in memory: ");
   }

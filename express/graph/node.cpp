@@ -56,25 +56,22 @@ Node::Node(Op operation, Role nodeRole, Types types) : Node(operation, nodeRole,
 }
 
 Node::~Node() {
-  // Operands wait in a list, which the outermost destructor empties, so a long chain needs no stack.
-  thread_local std::vector<NodePtr>* waiting = nullptr;
-  std::vector<NodePtr> own;
+  // Operands wait in a list, which the outermost destructor empties, so a long chain needs no stack. The list
+  // runs through the nodes, since a graph is often dropped because memory has run out.
+  thread_local NodePtr* waiting = nullptr;
+  NodePtr own;
   const bool outermost = waiting == nullptr;
   if (outermost) waiting = &own;
   earlierRead.reset();
   for (Edge& edge : inputs) {
     edge.letGo();
-    if (outermost) {
-      edge.node.reset();
-    } else {
-      waiting->push_back(std::move(edge.node));
-    }
+    NodePtr operand = std::move(edge.node);
+    if (operand.use_count() != 1) continue;
+    operand->nextWaiting_ = std::move(*waiting);
+    *waiting = std::move(operand);
   }
   if (!outermost) return;
-  while (!own.empty()) {
-    const NodePtr last = std::move(own.back());
-    own.pop_back();
-  }
+  while (const NodePtr next = std::move(own)) own = std::move(next->nextWaiting_);
   waiting = nullptr;
 }
 

@@ -127,6 +127,8 @@ struct Node {
   static constexpr uint8_t kNotOverWeights = 16;
 
  private:
+  /// While it waits for its destructor, the node that waits behind it.
+  NodePtr nextWaiting_;
   Output first_;
   std::unique_ptr<Output[]> others_;  // NOLINT(*-avoid-c-arrays): outputs cannot move
 };

@@ -28,6 +28,7 @@ WriteClock& writeClock() {
 }
 
 void becomeSlot(Node& node, Kind kind, Tensor contents) {
+  auto state = std::make_unique<SlotState>();
   Output& output = node.output();
   if (contents && kind != Kind::Input) output.type = contents.type();
   output.value = std::move(contents);
@@ -38,7 +39,7 @@ void becomeSlot(Node& node, Kind kind, Tensor contents) {
   node.attributes = {};
   node.formula.reset();
   node.inputs.clear();
-  node.slot = std::make_unique<SlotState>();
+  node.slot = std::move(state);
   node.slot->kind = kind;
 }
 
