@@ -1,6 +1,9 @@
 // `lazulite finetune`: turns Ctrl-C into a checkpoint, and prints the accuracy by class.
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
+#include <tuple>
 
 #include "commands.hpp"
 #include "lazulite/error.hpp"
@@ -17,10 +20,13 @@ struct FinetuneArguments : Arguments {
 
 std::atomic<bool> interrupted = false;
 
-/// A second signal ends the process at once.
+/// A second signal ends the process at once, even within a step that never ends.
 void noteInterruption(int signal) {
   interrupted = true;
   std::signal(signal, SIG_DFL);
+  constexpr std::string_view kNote =
+      "\nlazulite: stopping after this step; interrupt again to stop at once\n";
+  std::ignore = ::write(STDERR_FILENO, kNote.data(), kNote.size());
 }
 
 Json scoresOf(const ClassResult& result) {

@@ -6,6 +6,7 @@
 #include "core/message.hpp"
 #include "express/apply.hpp"
 #include "express/graph/context.hpp"
+#include "express/graph/interruption.hpp"
 #include "express/graph/slot.hpp"
 #include "express/op_rules.hpp"
 #include "lazulite/ops/elementwise.hpp"
@@ -117,6 +118,7 @@ VARPS backpropagate(const VARPS& ys, const VARPS& dys, const VARPS& xs) {
     const VARPS arriving(first, first + node->outputCount);
     if (std::none_of(arriving.begin(), arriving.end(), [](const VARP& dy) { return !!dy; })) continue;
 
+    allowInterruption();
     const BuildAs scope(node->precision, node->executor);
     const Gradients gradients =
         node->op == Op::Version ? arriving : gradientsOf(Expr(node), arriving, inputCells);

@@ -7,6 +7,7 @@
 #include "core/message.hpp"
 #include "express/apply.hpp"
 #include "express/graph/context.hpp"
+#include "express/graph/interruption.hpp"
 #include "express/graph/slot.hpp"
 #include "express/graph/values.hpp"
 
@@ -237,6 +238,7 @@ VARP recipeOf(const VARP& variable) {
 
 // NOLINTNEXTLINE(misc-no-recursion): once, for stopGradient
 VARPS applyToFormulas(Op op, const VARPS& operands, const Attributes& attributes) {
+  allowInterruption();
   VARPS recipes;
   recipes.reserve(operands.size());
   for (const VARP& operand : operands) recipes.push_back(context().nested ? operand : recipeOf(operand));

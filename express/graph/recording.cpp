@@ -6,6 +6,7 @@
 #include "core/message.hpp"
 #include "express/apply.hpp"
 #include "express/graph/formula.hpp"
+#include "express/graph/interruption.hpp"
 #include "express/graph/record_graph.hpp"
 #include "express/graph/replay.hpp"
 #include "express/graph/values.hpp"
@@ -91,8 +92,10 @@ VARPS replayValues(const Program& program, const VARPS& inputs, const VARP& firs
     ++usesLeft[program.inputs[i]];
   }
 
+  allowInterruption();  // a loop's body may be empty
   int64_t keysUsed = 0;
   for (const auto& [op, attributes, operandIds, resultIds, precision, partOf] : program.instructions) {
+    allowInterruption();
     VARPS operands;
     operands.reserve(operandIds.size());
     for (const ValueId id : operandIds) {

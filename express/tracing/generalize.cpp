@@ -259,6 +259,8 @@ class Generalization {
     try {
       outputs = appendRecorded(result_,
                                {instruction.op, Attributes(attributes), operands, {}, instruction.precision});
+    } catch (const Interrupted&) {
+      throw;
     } catch (const Error& error) {
       bakedIn(instruction.op, error.what());
     }

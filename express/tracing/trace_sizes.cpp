@@ -56,6 +56,8 @@ class Exploration {
     if (isNew) {
       try {
         traceAt_(sizes);
+      } catch (const Interrupted&) {
+        throw;
       } catch (const Error& error) {
         entry->second = error.what();
       }

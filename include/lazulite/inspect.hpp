@@ -53,8 +53,9 @@ class NanCheck {
 /// The graph under `outputs` in Graphviz's DOT language.
 std::string toDot(const VARPS& outputs);
 
-/// `check` is called between kernels, every few milliseconds, on the thread that asked for the result. If it
-/// returns true, that call throws `Interrupted`. A step that has begun to write runs to its end.
+/// `check` is called every few milliseconds, between two kernels or ops, on each thread that computes,
+/// differentiates or loads. If it returns true, that call throws `Interrupted`. A step that has begun to
+/// write runs to its end.
 void setInterruptCheck(std::function<bool()> check);
 
 }  // namespace lz

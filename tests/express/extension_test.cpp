@@ -154,12 +154,45 @@ TEST(Inspect, ADrawingKeepsNamesAsText) {
               testing::AllOf(HasSubstr(R"(parameter\na\"]; evil [\\ : float32[1]")"), HasSubstr("n0 -> n2")));
 }
 
-TEST(Inspect, AnEndlessLoopCanBeInterrupted) {
+/// The check says yes only once, so an exception that is swallowed on the way makes the test hang.
+void expectInterruption(const std::function<void()>& endless) {
   int asked = 0;
-  setInterruptCheck([&] { return ++asked > 1; });
-  EXPECT_THROW(powersBelow(scalar(2.0), scalar(1.0)), Interrupted);
+  setInterruptCheck([&] { return ++asked == 3; });
+  EXPECT_THROW(endless(), Interrupted);
   setInterruptCheck({});
+}
+
+TEST(Inspect, AnEndlessLoopCanBeInterrupted) {
+  expectInterruption([] { powersBelow(scalar(2.0), scalar(1.0)); });
   EXPECT_EQ(powersBelow(scalar(2.0), scalar(3.0))[0].item<float>(), 3);
+}
+
+TEST(Inspect, SoCanOneThatRunsNoKernel) {
+  expectInterruption([] {
+    whileLoop([](const VARPS& state) { return state[0]; }, [](const VARPS& state) { return state; },
+              {scalar(true)});
+  });
+}
+
+TEST(Inspect, SoCanOneInALoadedModelThatIsTrained) {
+  const VARP limit = input({});
+  const auto original = Module::extract({limit}, {powersBelow(limit, parameter<float>({1}, {}))[0]});
+  const auto model = Module::load(saveToBytes(*original));
+  SGD optimizer(model->parameters(), {.lr = 0.125});
+  expectInterruption([&] { optimizer.step(model->forward(scalar(3.0))); });
+  EXPECT_EQ(model->parameters()[0].item<float>(), 1);
+  model->parameters()[0].write(Tensor::scalar(2, DType::Float32));
+  optimizer.step(model->forward(scalar(3.0)));
+  EXPECT_EQ(model->parameters()[0].item<float>(), 1.5);
+}
+
+TEST(Inspect, SoCanOneThatIsBeingTraced) {
+  struct Endless : Module {
+    VARPS onForward(const VARPS& inputs) override {
+      return {inputs[0] + powersBelow(scalar(2.0), scalar(1.0))[0].item<float>()};
+    }
+  } module;
+  expectInterruption([&] { trace(module, {input({kFree})}); });
 }
 
 }  // namespace
