@@ -10,6 +10,7 @@
 #include "express/apply.hpp"
 #include "express/function.hpp"
 #include "express/model.hpp"
+#include "express/module/tree.hpp"
 #include "lazulite/grad.hpp"
 #include "lazulite/ops/creation.hpp"
 #include "lazulite/ops/elementwise.hpp"
@@ -114,20 +115,21 @@ PipelineModule::PipelineModule(Model model) : Module("PipelineModule") {
 void PipelineModule::setModel(Model model) {
   const std::shared_ptr<const Graphs> old = std::exchange(graphs_, std::make_shared<Graphs>(model));
   slots_.clear();
-  if (old) {
-    for (const std::string& name : old->names) unregister(name);
-  }
   metadata_ = std::move(model.metadata);
   setName(model.name);
+  std::vector<std::shared_ptr<WeightCell>> cells;
   const auto add = [&](const std::string& name, const ModelSlot& slot) {
-    slots_.emplace_back(slot.value.kind() == Kind::Parameter ? addParameter(name, slot.value)
-                                                             : addBuffer(name, slot.value, slot.persistent));
+    const bool isParameter = slot.value.kind() == Kind::Parameter;
+    cells.push_back(makeWeightCell(name, slot.value, isParameter ? Kind::Parameter : Kind::Buffer,
+                                   isParameter || slot.persistent));
   };
-  slots_.reserve(model.slots.size());
   for (const ModelSlot& slot : model.slots) add(slot.name, slot);
   for (const ModelSlot& slot : model.slots) {
     for (const std::string& alias : slot.aliases) add(alias, slot);
   }
+  ModuleTree::replaceWeights(*this, old ? old->names : std::vector<std::string>(), cells);
+  slots_.reserve(cells.size());
+  for (const auto& cell : cells) slots_.emplace_back(WeightRegistration{cell});
 }
 
 void PipelineModule::requireDeclaredTypes(const VARPS& inputs) const {

@@ -32,6 +32,9 @@ struct ChildCell {
   bool (*accepts)(const Module*) = nullptr;
 };
 
+/// `value` becomes a slot of that kind if it is none, and takes the name if it has none.
+std::shared_ptr<WeightCell> makeWeightCell(std::string name, const VARP& value, Kind kind, bool persistent);
+
 /// A new slot with the kind, name and trainability of `original`.
 VARP slotLike(const VARP& original, Tensor contents);
 

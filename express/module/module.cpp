@@ -2,6 +2,8 @@
 #include "lazulite/module.hpp"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/message.hpp"
 #include "express/module/call_observer.hpp"
@@ -81,9 +83,32 @@ void Module::requireFreeName(const std::string& name) const {
 
 WeightRegistration Module::addVariable(std::string name, const VARP& value, Kind kind, bool persistent) {
   requireFreeName(name);
+  return {variables_.emplace_back(makeWeightCell(std::move(name), value, kind, persistent))};
+}
+
+std::shared_ptr<WeightCell> makeWeightCell(std::string name, const VARP& value, Kind kind, bool persistent) {
   const VARP slot = asSlot(value, kind);
   if (slot && slot.name().empty()) slot.setName(name);
-  return {variables_.emplace_back(std::make_shared<WeightCell>(std::move(name), slot, kind, persistent))};
+  return std::make_shared<WeightCell>(std::move(name), slot, kind, persistent);
+}
+
+void ModuleTree::replaceWeights(Module& module, const std::vector<std::string>& oldNames,
+                                const std::vector<std::shared_ptr<WeightCell>>& cells) {
+  const std::unordered_set<std::string_view> old(oldNames.begin(), oldNames.end());
+  std::unordered_set<std::string_view> taken;
+  for (const auto& cell : module.variables_) {
+    if (old.contains(cell->name)) {
+      cell->assign({});
+    } else {
+      taken.insert(cell->name);
+    }
+  }
+  std::erase_if(module.variables_, [&](const auto& cell) { return old.contains(cell->name); });
+  for (const auto& cell : cells) {
+    if (cell->name.empty() || !taken.insert(cell->name).second || !module.children_.empty())
+      module.requireFreeName(cell->name);
+    module.variables_.push_back(cell);
+  }
 }
 
 WeightRegistration Module::addParameter(std::string name, const VARP& value) {
@@ -176,10 +201,12 @@ std::vector<Named<ModulePtr>> Module::children() const {
 
 std::vector<Named<ModulePtr>> Module::namedModules() const {
   std::vector<Named<ModulePtr>> found;
+  std::unordered_map<const Module*, ModulePtr> owners;
   for (auto& [path, module] : ModuleTree::modules(*this, false)) {
+    for (const auto& cell : module->children_) owners.emplace(cell->value.get(), cell->value);
     if (module == this) continue;
     path.pop_back();
-    found.push_back({path, child(path)});
+    found.push_back({path, owners.at(module)});
   }
   return found;
 }

@@ -15,6 +15,11 @@ class ModuleTree {
   /// Null if there is none.
   static WeightCell* findWeight(const Module& root, std::string_view path);
   static ChildCell* findChild(const Module& root, std::string_view path);
+
+  /// Unregisters the variables with the old names and registers `cells`, in linear time. One by one, each
+  /// name would be compared with all the others.
+  static void replaceWeights(Module& module, const std::vector<std::string>& oldNames,
+                             const std::vector<std::shared_ptr<WeightCell>>& cells);
 };
 
 }  // namespace lz

@@ -2,6 +2,7 @@
 #include "lazulite/control_flow.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/message.hpp"
 #include "express/apply.hpp"
@@ -33,7 +34,7 @@ class NestedPrograms {
     for (const VARP& result : results) types.push_back(declaredType(result));
     recordings_.emplace_back(name, recordGraph(arguments, results, firstSequence));
     for (const VARP& captured : recordings_.back().second.slots) {
-      if (indexIn(captures_, captured) == captures_.size()) captures_.push_back(captured);
+      if (places_.try_emplace(identityOf(captured), captures_.size()).second) captures_.push_back(captured);
     }
     return types;
   }
@@ -42,11 +43,12 @@ class NestedPrograms {
     for (auto& [name, recording] : recordings_) {
       Program& program = recording.program;
       const ValueIds own(program.inputs.begin() + std::ssize(arguments_), program.inputs.end());
+      ValueIds captured(captures_.size(), kNoValue);
+      for (size_t i = 0; i < own.size(); ++i) captured[places_.at(identityOf(recording.slots[i]))] = own[i];
       program.inputs.resize(arguments_.size());
-      for (const VARP& captured : captures_) {
-        const size_t index = indexIn(recording.slots, captured);
-        program.inputs.push_back(index < own.size() ? own[index]
-                                                    : program.addValue({declaredType(captured)}));
+      for (size_t i = 0; i < captured.size(); ++i) {
+        program.inputs.push_back(captured[i] != kNoValue ? captured[i]
+                                                         : program.addValue({declaredType(captures_[i])}));
       }
       // A name means one value of the outer program.
       for (Value& value : program.values) value.name.clear();
@@ -57,14 +59,13 @@ class NestedPrograms {
   }
 
  private:
-  static size_t indexIn(const VARPS& list, const VARP& variable) {
-    return std::find_if(list.begin(), list.end(), [&](const VARP& at) { return at.isSame(variable); }) -
-           list.begin();
-  }
+  using Identity = std::pair<const Node*, int>;
+  static Identity identityOf(const VARP& variable) { return {variable.node().get(), variable.outputIndex()}; }
 
   Types arguments_;
   std::vector<std::pair<std::string_view, Recording>> recordings_;
   VARPS captures_;
+  std::map<Identity, size_t> places_;
 };
 
 /// Records a loop's body, again with a free dimension wherever the state turns out to change its size.
