@@ -139,24 +139,6 @@ uint64_t hashOf(const Program& program) {
   return hasher.digest().low;
 }
 
-std::string toString(const Program& program) {
-  const auto list = [&](const ValueIds& ids, bool withTypes) {
-    std::string text;
-    for (const ValueId id : ids) {
-      text += message(text.empty() ? "%" : ", %", id, withTypes ? ": " + toString(program.typeOf(id)) : "");
-    }
-    return text;
-  };
-  std::string text = message("inputs ", list(program.inputs, true), "\n");
-  for (const Instruction& instruction : program.instructions) {
-    text += message(list(instruction.outputs, true), " = ", labelOf(instruction), "(",
-                    list(instruction.inputs, false), ")\n");
-  }
-  for (const Update& update : program.updates)
-    text += message("%", update.input, " <- %", update.value, "\n");
-  return text + message("outputs ", list(program.outputs, false), "\n");
-}
-
 std::string labelOf(const Instruction& instruction) {
   if (instruction.op != Op::Fused) return std::string(infoOf(instruction.op).name);
   std::string label;

@@ -70,7 +70,5 @@ Program subProgram(const Program& program, const std::vector<int>& producers, co
 uint64_t hashOf(const Program& program);
 /// The op's name; for a fused op, the names of what it holds.
 std::string labelOf(const Instruction& instruction);
-/// One line for each instruction.
-std::string toString(const Program& program);
 
 }  // namespace lz

@@ -1,5 +1,6 @@
 // Shape rules of the recurrent ops.
 #include "core/message.hpp"
+#include "core/ops/array_rows.hpp"
 #include "core/ops/network.hpp"
 #include "core/passes/keep_sequences_together.hpp"
 #include "core/recurrence.hpp"
@@ -11,8 +12,7 @@ namespace {
 // The type of each of `Recurrence::Input`.
 Types operandTypes(const Signature& in) {
   requireWideFloat(in[0], "the input");
-  const int64_t cell = in.attributes.integer("cell");
-  if (cell < 0 || cell > static_cast<int64_t>(RecurrentCell::Relu)) fail("there is no cell numbered ", cell);
+  choiceOf(in.attributes, "cell", RecurrentCell::Relu);
   if (in[0].rank() != 3 || in[1].rank() != 2) {
     fail<ShapeError>(
         "the input must be [time, batch, features] and the hidden weight a matrix, but their ranks are ",

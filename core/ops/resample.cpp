@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
+#include "core/ops/array_rows.hpp"
 #include "core/ops/network.hpp"
 #include "core/shape_math.hpp"
 #include "core/supplied_attributes.hpp"
@@ -13,19 +14,13 @@ namespace {
 
 constexpr int64_t kLongestAxis = int64_t{1} << 29;
 
-template <typename Enum>
-void requireEnum(const Attributes& attributes, std::string_view name, Enum last) {
-  const int64_t value = attributes.integer(name);
-  if (value < 0 || value > static_cast<int64_t>(last)) fail("there is no ", name, " numbered ", value);
-}
-
 // One "axis" gets a "size", or is multiplied by a "scale". With both, the scale only places the elements.
 // "float32_size" rounds the product to float32 first, as a scale that was stored in float32 needs.
 Type resizedType(Type x, const Attributes& attributes) {
   requireWideFloat(x, "the input");
-  requireEnum(attributes, "mode", Interpolation::Cubic);
-  requireEnum(attributes, "coordinates", Coordinates::Asymmetric);
-  requireEnum(attributes, "rounding", Rounding::Ceil);
+  choiceOf(attributes, "mode", Interpolation::Cubic);
+  choiceOf(attributes, "coordinates", Coordinates::Asymmetric);
+  choiceOf(attributes, "rounding", Rounding::Ceil);
   if (!std::isfinite(attributes.real("cubic_coefficient"))) fail("the cubic coefficient must be finite");
   int64_t& size = x.shape[normalizeAxis(attributes.integer("axis"), x.rank())];
   const int64_t before = size;
@@ -72,8 +67,8 @@ Types resizeGradientTypes(const Signature& in) {
 Types gridSampleTypes(const Signature& in) {
   requireWideFloat(in[0], "the input");
   requireSameDType(in[0], in[1]);
-  requireEnum(in.attributes, "mode", Interpolation::Cubic);
-  requireEnum(in.attributes, "padding", GridPadding::Reflection);
+  choiceOf(in.attributes, "mode", Interpolation::Cubic);
+  choiceOf(in.attributes, "padding", GridPadding::Reflection);
   const Shape& x = in[0].shape;
   const Shape& grid = in[1].shape;
   const int axes = in[0].rank() - 2;
@@ -100,7 +95,7 @@ Types gridSampleGradientTypes(const Signature& in) {
 // The operands are those of (pixels, weights, samples) that are not the "result", then the positions.
 Types blendTypes(const Signature& in) {
   requireWideFloat(in[0], "the first operand");
-  requireEnum(in.attributes, "result", BlendPart::Samples);
+  choiceOf(in.attributes, "result", BlendPart::Samples);
   requireType(in[2], {DType::Int32, {kFree, kFree, kFree}}, "the positions");
   const int64_t pixels = in.attributes.integer("pixels");
   const Shape& positions = in[2].shape;

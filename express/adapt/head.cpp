@@ -118,7 +118,9 @@ class HeadFinder {
       operand = 0;
       const Instruction& step = program.instructions[reader];
       if (step.op == Op::Transpose) {
-        classAxis = static_cast<int>(step.attributes.ints("order")[classAxis]);
+        const Ints& order = step.attributes.ints("order");
+        if (classAxis >= std::ssize(order)) return {};
+        classAxis = static_cast<int>(order[classAxis]);
       } else if (step.op != Op::Cast && infoOf(step.op).opClass != OpClass::View) {
         return {};
       }
