@@ -6,6 +6,7 @@
 
 #include "backend/gemm/micro_kernel.hpp"
 #include "backend/gemm/strided.hpp"
+#include "backend/library_memory.hpp"
 #include "backend/team.hpp"
 #include "backend/upcoming.hpp"
 
@@ -259,6 +260,7 @@ void gemm(const Gemm<double>& p, double* /*workspace*/, GemmDone done) {
       return static_cast<blasint>(m.columnStride == 1 ? std::max(m.rowStride, across)
                                                       : std::max(m.columnStride, down));
     };
+    const BlasBuffer buffer;
     cblas_dgemm(CblasRowMajor, order(p.a), order(b), static_cast<blasint>(p.rows),
                 static_cast<blasint>(columns), static_cast<blasint>(p.depth), 1, p.a.data,
                 stride(p.a, p.rows, p.depth), b.data, stride(b, p.depth, columns), p.accumulate ? 1 : 0,
