@@ -81,6 +81,8 @@ class Batcher {
     for (const Instruction& instruction : program_.instructions) {
       try {
         convert(instruction, named);
+      } catch (const Interrupted&) {
+        throw;
       } catch (const Error& error) {
         if (needed[instruction.outputs[0]]) fail(describe(instruction), " cannot be batched: ", error.what());
       }
@@ -508,6 +510,8 @@ void freeBatch(Model& model, const NodeNamer& nodeOf) {
       model.eval.program.outputs.resize(model.outputNames.size());
       model.batchObstacle.clear();
       return;
+    } catch (const Interrupted&) {
+      throw;
     } catch (const Error& error) {
       model.batchObstacle = error.what();
     }

@@ -32,6 +32,8 @@ VARPS replayAroundObstacles(const Program& program, const VARPS& operands, Obsta
     VARPS results;
     try {
       results = applyAll(instruction.op, inputs, instruction.attributes);
+    } catch (const Interrupted&) {
+      throw;
     } catch (const Error& error) {
       const OpInfo& info = infoOf(instruction.op);
       const bool isMisfit = dynamic_cast<const ShapeError*>(&error) != nullptr;
@@ -77,6 +79,8 @@ VARPS replayFixed(const Program& program, const VARPS& operands, const ValueIds&
   VARPS others;
   try {
     values = replayValues(needed, operands, firstKey, false);
+  } catch (const Interrupted&) {
+    throw;
   } catch (const Error&) {
     Obstacles found;
     values = replayAroundObstacles(needed, operands, found);

@@ -28,6 +28,8 @@ std::shared_ptr<PipelineModule> traceIfPossible(Module& model, const VARPS& exam
   std::shared_ptr<PipelineModule> traced;
   try {
     traced = trace(model, examples);
+  } catch (const Interrupted&) {
+    throw;
   } catch (const Error&) {
     traced = nullptr;
   }
