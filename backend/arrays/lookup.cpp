@@ -7,6 +7,7 @@
 #include "backend/row_kernel.hpp"
 #include "backend/scratch_layout.hpp"
 #include "backend/team.hpp"
+#include "lazulite/error.hpp"
 
 namespace lz {
 namespace {
@@ -22,7 +23,8 @@ class CheckIndexKernel : public Kernel {
       : count_(request.inputs[0].count()),
         size_(request.attributes.integer("size")),
         ignored_(optionalInteger(request.attributes, "ignore")),
-        wraps_(request.attributes.flag("wrap")) {}
+        wraps_(request.attributes.flag("wrap")),
+        complaint_(request.attributes.has("complaint") ? request.attributes.text("complaint") : "") {}
 
   bool canOverwrite(int /*output*/, int /*input*/) const override { return true; }
 
@@ -31,7 +33,10 @@ class CheckIndexKernel : public Kernel {
     auto* checked = buffers.output<int64_t>();
     for (int64_t i = 0; i < count_; ++i) {
       const int64_t index = indices[i];
-      if (!wraps_ && (index < 0 || index >= size_) && index != ignored_) failIndex("label", index, size_);
+      if (!wraps_ && (index < 0 || index >= size_) && index != ignored_) {
+        if (!complaint_.empty()) throw IndexError(complaint_);
+        failIndex("label", index, size_);
+      }
       checked[i] = wraps_ ? checkedIndex(index, size_) : index;
     }
   }
@@ -41,6 +46,8 @@ class CheckIndexKernel : public Kernel {
   int64_t size_;
   std::optional<int64_t> ignored_;
   bool wraps_;
+  /// For a check that is not about labels.
+  std::string complaint_;
 };
 
 template <typename T>

@@ -46,6 +46,17 @@ VARP boundedLog(const VARP& probability) {
                clip(stopGradient(logarithm), -100, {}) + (probability - fixed) * (1 / kSmallest));
 }
 
+/// Reading it checks `p`, so a step that adds it to its loss fails before it writes. NaN is left to that
+/// loss.
+VARP zeroIfProbabilities(const VARP& p) {
+  static const Attributes kOnlyZero{
+      {"size", 1},
+      {"complaint", std::string("binaryCrossEntropy: a probability lies outside [0, 1]; for logits, use "
+                                "binaryCrossEntropyWithLogits")}};
+  return cast(apply(Op::CheckIndex, {cast(any(logicalOr(p < 0, p > 1)), DType::Int64)}, kOnlyZero),
+              p.dtype());
+}
+
 Gradients ctcGradient(const Expr& node, const VARPS& dys) {
   if (dys[1]) fail("ctcLoss: its gradient cannot be differentiated again");
   return {node.output(1) * unsqueeze(dys[0], {1})};
@@ -58,7 +69,7 @@ VARP binaryCrossEntropy(const VARP& probabilities, const VARP& target, const VAR
   requireSameShape("binaryCrossEntropy", probabilities, target);
   const VARP p = widen(probabilities);
   const VARP t = cast(target, p.dtype());
-  const VARP losses = (t - 1) * boundedLog(1 - p) - t * boundedLog(p);
+  const VARP losses = (t - 1) * boundedLog(1 - p) - t * boundedLog(p) + zeroIfProbabilities(p);
   return cast(reduced(weight ? losses * weight : losses, reduction), probabilities.dtype());
 }
 

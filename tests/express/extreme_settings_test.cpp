@@ -45,6 +45,14 @@ TEST(ExtremeSettings, IntegersTakeInfiniteBounds) {
   EXPECT_EQ(hardtanh(arange(3), -kInfinity, kInfinity).toVector<int64_t>(), (Ints{0, 1, 2}));
 }
 
+TEST(ExtremeSettings, AProbabilityPastOneStopsAStep) {
+  const VARP p = parameter(vectorOf({0.5, 1.5}));
+  SGD optimizer({p}, {.lr = 1});
+  EXPECT_THAT(errorOf([&] { optimizer.step(binaryCrossEntropy(p, ones({2}))); }),
+              HasSubstr("outside [0, 1]"));
+  EXPECT_EQ(valuesOf(p), (Floats{0.5, 1.5}));
+}
+
 TEST(ExtremeSettings, AnyByteButZeroIsTrue) {
   const std::array<uint8_t, 3> bytes = {7, 0, 255};
   EXPECT_EQ(nonzero(constant(Tensor::copyOf({DType::Bool, {3}}, bytes.data()))).toVector<int64_t>(),

@@ -22,7 +22,7 @@ VARP crossEntropy(const VARP& logits, const VARP& target, const CrossEntropyOpti
 /// The same for logarithms of probabilities.
 VARP nllLoss(const VARP& logProbabilities, const VARP& target, const CrossEntropyOptions& options = {});
 
-/// Logarithms are cut off at -100.
+/// Logarithms are cut off at -100. A probability outside [0, 1] is an `IndexError` when the loss is computed.
 VARP binaryCrossEntropy(const VARP& probabilities, const VARP& target, const VARP& weight = {},
                         Reduction reduction = Reduction::Mean);
 VARP binaryCrossEntropyWithLogits(const VARP& logits, const VARP& target, const VARP& weight = {},
