@@ -1,4 +1,5 @@
-// Every op. Files store an op by its name in the op table, so this list may be reordered.
+// Every op. Files store an op by its name in the op table, so a new one goes among its kind. The element-wise
+// ones are also taken as ranges, which say what they cost.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,7 @@ enum class Op : uint16_t {
   If, While, Scan, CustomGradient, CustomKernel,
   // Element-wise
   Cast, Negative, Abs, Sign, Floor, Ceil, Round, Trunc, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos,
-  Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Sigmoid, Clamp, Gate,
+  Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc, Sigmoid, Clamp, Gate,
   Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Fmod, Pow, Atan2, Maximum, Minimum,
   Equal, NotEqual, Less, LessEqual, BitwiseAnd, BitwiseOr, BitwiseXor, ShiftLeft, ShiftRight, Where, MulAdd,
   // Reshaping

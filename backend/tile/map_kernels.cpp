@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "backend/tile/lane_kernels.hpp"
+#include "core/math_functions.hpp"
 #include "core/message.hpp"
 #include "core/op_table.hpp"
 #include "core/scalar_math.hpp"
@@ -80,6 +81,15 @@ MapKernel forFloat32(Op op) {
   }
 }
 
+template <typename T, size_t kRow = 0>
+MapKernel fromTheCLibrary(Op op) {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  if (op == kMathFunctions[kRow].op) return LZ_PER_LANE(1, static_cast<T>(kMathFunctions[kRow].exact(x)));
+  if constexpr (kRow + 1 < kMathFunctions.size()) return fromTheCLibrary<T, kRow + 1>(op);
+  return nullptr;
+}
+
 template <typename T>
 MapKernel forFloats(Op op) {
   using D = Tag<T>;
@@ -96,7 +106,7 @@ MapKernel forFloats(Op op) {
     case Op::Gate: return LZ_CHEAP(Op::Gate);
     case Op::Quantize: return map<T, 3, [](V a, V b, V c, V, V low, V high) HWY_ATTR { return hn::IfThenElse(hn::IsNaN(a), a, hn::Clamp(hn::Add(hn::Round(hn::Div(a, b)), c), low, high)); }>;
     case Op::Dequantize: return map<T, 3, [](V a, V b, V c, V, V, V) HWY_ATTR { return hn::Mul(hn::Sub(a, c), b); }>;
-    default: return nullptr;
+    default: return fromTheCLibrary<T>(op);
   }
 }
 
@@ -105,24 +115,7 @@ MapKernel forFloat64(Op op) {
   using D = Tag<T>;
   using V = hn::Vec<D>;
   switch (op) {
-    case Op::Exp: return LZ_PER_LANE(1, std::exp(x));
-    case Op::Tanh: return LZ_PER_LANE(1, std::tanh(x));
     case Op::Sigmoid: return LZ_PER_LANE(1, 1 / (1 + std::exp(-x)));
-    case Op::Erf: return LZ_PER_LANE(1, std::erf(x));
-    case Op::Log: return LZ_PER_LANE(1, std::log(x));
-    case Op::Log1p: return LZ_PER_LANE(1, std::log1p(x));
-    case Op::Expm1: return LZ_PER_LANE(1, std::expm1(x));
-    case Op::Sin: return LZ_PER_LANE(1, std::sin(x));
-    case Op::Cos: return LZ_PER_LANE(1, std::cos(x));
-    case Op::Asin: return LZ_PER_LANE(1, std::asin(x));
-    case Op::Acos: return LZ_PER_LANE(1, std::acos(x));
-    case Op::Atan: return LZ_PER_LANE(1, std::atan(x));
-    case Op::Sinh: return LZ_PER_LANE(1, std::sinh(x));
-    case Op::Tan: return LZ_PER_LANE(1, std::tan(x));
-    case Op::Cosh: return LZ_PER_LANE(1, std::cosh(x));
-    case Op::Asinh: return LZ_PER_LANE(1, std::asinh(x));
-    case Op::Acosh: return LZ_PER_LANE(1, std::acosh(x));
-    case Op::Atanh: return LZ_PER_LANE(1, std::atanh(x));
     case Op::Atan2: return LZ_PER_LANE(2, std::atan2(x, y));
     default: return forFloats<T>(op);
   }

@@ -1,4 +1,5 @@
 // Element-wise ops. Their operands broadcast, and op functions have given them one dtype.
+#include "core/math_functions.hpp"
 #include "core/message.hpp"
 #include "core/ops/families.hpp"
 #include "core/shape_math.hpp"
@@ -65,7 +66,7 @@ OpInfo row(Op op, std::string_view name, int inputs, ShapeRule rule) {
 }  // namespace
 
 OpRows elementwiseOps() {
-  return {
+  OpRows rows = {
       row(Op::Cast, "cast", 1, castTypes),
       row(Op::Negative, "negative", 1, numeric),
       row(Op::Abs, "abs", 1, numeric),
@@ -75,23 +76,6 @@ OpRows elementwiseOps() {
       row(Op::Round, "round", 1, floating),
       row(Op::Trunc, "trunc", 1, floating),
       row(Op::Sqrt, "sqrt", 1, floating),
-      row(Op::Exp, "exp", 1, floating),
-      row(Op::Expm1, "expm1", 1, floating),
-      row(Op::Log, "log", 1, floating),
-      row(Op::Log1p, "log1p", 1, floating),
-      row(Op::Sin, "sin", 1, floating),
-      row(Op::Cos, "cos", 1, floating),
-      row(Op::Tan, "tan", 1, floating),
-      row(Op::Asin, "asin", 1, floating),
-      row(Op::Acos, "acos", 1, floating),
-      row(Op::Atan, "atan", 1, floating),
-      row(Op::Sinh, "sinh", 1, floating),
-      row(Op::Cosh, "cosh", 1, floating),
-      row(Op::Tanh, "tanh", 1, floating),
-      row(Op::Asinh, "asinh", 1, floating),
-      row(Op::Acosh, "acosh", 1, floating),
-      row(Op::Atanh, "atanh", 1, floating),
-      row(Op::Erf, "erf", 1, floating),
       row(Op::Sigmoid, "sigmoid", 1, floating),
       // Limits to ["low", "high"]. With "closed" set, the gradient passes at the bounds too.
       row(Op::Clamp, "clamp", 1, bounded),
@@ -121,6 +105,9 @@ OpRows elementwiseOps() {
       row(Op::Where, "where", 3, whereTypes),
       row(Op::MulAdd, "mulAdd", 3, floating),
   };
+  for (const MathFunction& function : kMathFunctions)
+    rows.push_back(row(function.op, function.name, 1, floating));
+  return rows;
 }
 
 }  // namespace lz

@@ -52,6 +52,7 @@ VARP asinh(const VARP& x) { return floating(Op::Asinh, x); }
 VARP acosh(const VARP& x) { return floating(Op::Acosh, x); }
 VARP atanh(const VARP& x) { return floating(Op::Atanh, x); }
 VARP erf(const VARP& x) { return floating(Op::Erf, x); }
+VARP erfc(const VARP& x) { return floating(Op::Erfc, x); }
 VARP sigmoid(const VARP& x) { return floating(Op::Sigmoid, x); }
 
 RuleRows unaryRules() {
@@ -83,6 +84,8 @@ RuleRows unaryRules() {
       {Op::Acosh, rule<[](In x, In, In dy) { return dy / sqrt(x * x - 1); }>},
       {Op::Atanh, rule<[](In x, In, In dy) { return dy / (1 - x * x); }>},
       {Op::Erf, rule<[](In x, In, In dy) { return dy * (exp(-x * x) * (2 * std::numbers::inv_sqrtpi)); }>},
+      {Op::Erfc, rule<[](In x, In, In dy) { return dy * (exp(-x * x) * (-2 * std::numbers::inv_sqrtpi)); }>,
+       [](const VARPS& in, const Attributes&) -> VARPS { return {1 - erf(in[0])}; }},
       {Op::Sigmoid, rule<[](In, In y, In dy) { return dy * (y * (1 - y)); }>},
   };
 }

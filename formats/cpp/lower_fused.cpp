@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/math_functions.hpp"
 #include "core/passes/fusion_group.hpp"
 #include "core/shape_math.hpp"
 #include "formats/cpp/kernels/vector.hpp"
@@ -20,7 +21,7 @@ struct ElementFunction {
 };
 
 /// `dtype` is that of the last operand. Most functions are named after their op.
-ElementFunction functionOf(Op op, DType dtype, DType result) {
+ElementFunction functionOf(Op op, DType dtype, DType result, Declarations& declarations) {
   std::string name = message("k", infoOf(op).name);
   name[1] = static_cast<char>(std::toupper(name[1]));
   const bool isFloat32 = dtype == DType::Float32;
@@ -52,11 +53,16 @@ ElementFunction functionOf(Op op, DType dtype, DType result) {
     case Op::Tanh:
     case Op::Erf:
       if (isFloat32) return {"exponentials", name, true};
-      return {"scalar_functions", name + "OfDouble"};
+      break;
     default:
-      if (op < Op::Cast || op > Op::MulAdd) throw NoKernel{std::string(infoOf(op).name)};
-      return {"scalar_functions", name};
+      break;
   }
+  if (std::ranges::count(kMathFunctions, op, &MathFunction::op) > 0) {
+    return {"scalar_functions",
+            declarations.constant("auto", message("[](auto a) { return std::", infoOf(op).name, "(a); }"))};
+  }
+  if (op < Op::Cast || op > Op::MulAdd) throw NoKernel{std::string(infoOf(op).name)};
+  return {"scalar_functions", op == Op::Sigmoid ? "kSigmoidOfDouble" : name};
 }
 
 Op combinerOf(Op reduction) {
@@ -172,7 +178,7 @@ class PassWriter {
   }
 
   void addMap(Op op, const std::vector<DType>& dtypes, const Ints& places) {
-    const ElementFunction function = functionOf(op, dtypes.back(), dtypes[0]);
+    const ElementFunction function = functionOf(op, dtypes.back(), dtypes[0], lowering_.declarations);
     lowering_.declarations.kernels.insert(function.file);
     if (function.takesVectors)
       return addOp(message("mapFloats<", function.name, ", ", places.size() - 1, ">"), places);
@@ -190,7 +196,8 @@ class PassWriter {
     } else {
       fillOutput(lowering_, std::ranges::find(body_.outputs, result) - body_.outputs.begin(), identity);
     }
-    const ElementFunction function = functionOf(combinerOf(instruction.op), dtype, dtype);
+    const ElementFunction function =
+        functionOf(combinerOf(instruction.op), dtype, dtype, lowering_.declarations);
     lowering_.declarations.kernels.insert({function.file, "reduce"});
     addOp(message("reduce<", function.name, ", ", elementTypeOf(dtype), ">"),
           {placeOf_[result], placeOf_[instruction.inputs[0]]});

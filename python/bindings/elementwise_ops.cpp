@@ -43,6 +43,7 @@ const Row<VARP(const VARP&)> kUnary[] = {
     {"acosh", acosh, "The inverse hyperbolic cosine."},
     {"atanh", atanh, "The inverse hyperbolic tangent."},
     {"erf", erf, "The error function."},
+    {"erfc", erfc, "1 - erf(input), accurate for a large input."},
     {"sigmoid", sigmoid, "1 / (1 + exp(-input))."},
     {"relu", relu, "max(input, 0)."},
     {"relu6", relu6, "Clips to [0, 6]."},

@@ -96,6 +96,7 @@ std::vector<Unary> realFunctions() {
           {"acosh", acosh, std::acosh, 1.1},
           {"atanh", atanh, std::atanh, -0.9, 0.9},
           {"erf", erf, std::erf, -5, 5},
+          {"erfc", erfc, std::erfc, -5, 5},
           {"sigmoid", sigmoid, logistic, -8, 8}};
 }
 

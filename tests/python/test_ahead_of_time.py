@@ -80,6 +80,8 @@ def every_kind_of_op(image, tokens, special, rng):
         "least": tokens.amin(0),
         "exp": special.exp(),
         "erf": special.erf(),
+        "erfc": lz.erfc(special),
+        "erf in float64": special.double().erf(),
         "tanh": special.tanh(),
         "sigmoid": special.sigmoid(),
         "relu": special.relu(),

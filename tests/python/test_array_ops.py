@@ -56,6 +56,7 @@ DOMAINS = {
     **dict.fromkeys(["reciprocal", "sqrt", "rsqrt", "log", "log1p", "log2", "log10"], (0.1, 9)),
     **dict.fromkeys(["tan", "asin", "acos", "atanh"], (-0.95, 0.95)),
     "acosh": (1.1, 9),
+    "erfc": (-5, 9),
     **dict.fromkeys(
         ["neg", "abs", "sign", "floor", "ceil", "round", "trunc", "square", "exp", "expm1"], (-5, 5)
     ),

@@ -43,6 +43,7 @@ WEIGHT, BIAS, GRID = floats(4, 2, 3, 3), floats(4), floats(1, 3, 2, 2)
 # Each takes images [N, 4, H, W], of which N, H and W are free.
 IMAGE_OPS = {
     "rounding": lambda x: (lz.trunc(x * 3), lz.round(x * 3), x * 9 // 2, x * 9 % -2, lz.fmod(x * 9, 2)),
+    "tail": lz.erfc,
     "near zero": lambda x: (lz.expm1(x * 1e-9) * 1e9, lz.log1p(x.abs() * 1e-9) * 1e9, lz.atan2(x, x.flip(1))),
     "activations": lambda x: (
         *(f(x) for f in (F.gelu, F.silu, F.mish, F.elu, F.celu, F.selu, F.softplus, F.softsign, F.relu6)),

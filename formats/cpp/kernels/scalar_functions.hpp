@@ -55,24 +55,7 @@ inline constexpr auto kCeil = [](auto a) { return std::ceil(a); };
 inline constexpr auto kRound = [](auto a) { return std::nearbyint(a); };
 inline constexpr auto kTrunc = [](auto a) { return std::trunc(a); };
 inline constexpr auto kSqrt = [](auto a) { return std::sqrt(a); };
-inline constexpr auto kExpm1 = [](auto a) { return std::expm1(a); };
-inline constexpr auto kLog = [](auto a) { return std::log(a); };
-inline constexpr auto kLog1p = [](auto a) { return std::log1p(a); };
-inline constexpr auto kSin = [](auto a) { return std::sin(a); };
-inline constexpr auto kCos = [](auto a) { return std::cos(a); };
-inline constexpr auto kTan = [](auto a) { return std::tan(a); };
-inline constexpr auto kAsin = [](auto a) { return std::asin(a); };
-inline constexpr auto kAcos = [](auto a) { return std::acos(a); };
-inline constexpr auto kAtan = [](auto a) { return std::atan(a); };
 inline constexpr auto kAtan2 = [](auto a, auto b) { return std::atan2(a, b); };
-inline constexpr auto kSinh = [](auto a) { return std::sinh(a); };
-inline constexpr auto kCosh = [](auto a) { return std::cosh(a); };
-inline constexpr auto kAsinh = [](auto a) { return std::asinh(a); };
-inline constexpr auto kAcosh = [](auto a) { return std::acosh(a); };
-inline constexpr auto kAtanh = [](auto a) { return std::atanh(a); };
-inline constexpr auto kExpOfDouble = [](double a) { return std::exp(a); };
 inline constexpr auto kSigmoidOfDouble = [](double a) { return 1 / (1 + std::exp(-a)); };
-inline constexpr auto kTanhOfDouble = [](double a) { return std::tanh(a); };
-inline constexpr auto kErfOfDouble = [](double a) { return std::erf(a); };
 
 }  // namespace lz::portable

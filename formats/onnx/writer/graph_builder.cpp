@@ -56,7 +56,8 @@ Wires convertWithoutRow(const Step& step) {
   }
   const auto isFree = [](const Carried& operand) { return !isFixed(operand.type.shape); };
   const auto isOpen = [](const Attribute& attribute) { return hasUnknown(attribute.value); };
-  if (std::any_of(step.operands.begin(), step.operands.end(), isFree) ||
+  const bool needsSizes = infoOf(step.op).opClass != OpClass::Elementwise;
+  if ((needsSizes && std::any_of(step.operands.begin(), step.operands.end(), isFree)) ||
       std::any_of(step.attributes.all().begin(), step.attributes.all().end(), isOpen)) {
     return step.refuse("with free dimensions");
   }

@@ -138,7 +138,7 @@ ConverterRows elementwiseConverters() {
       {"acosh arccosh", acosh},
       {"atanh arctanh", atanh},
       {"erf special_erf", erf},
-      {"erfc special_erfc", [](const Call& n) { return 1 - erf(n.self()); }},
+      {"erfc special_erfc", erfc},
       {"deg2rad", [](const Call& n) { return n.self() * (std::numbers::pi / 180); }},
       {"rad2deg", [](const Call& n) { return n.self() * (180 / std::numbers::pi); }},
       {"isnan", isNan},

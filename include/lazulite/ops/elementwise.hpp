@@ -60,6 +60,8 @@ VARP asinh(const VARP& x);
 VARP acosh(const VARP& x);
 VARP atanh(const VARP& x);
 VARP erf(const VARP& x);
+/// `1 - erf(x)`, accurate for large `x`.
+VARP erfc(const VARP& x);
 VARP sigmoid(const VARP& x);
 
 VARP add(const Operand& a, const Operand& b);
