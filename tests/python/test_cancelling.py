@@ -8,7 +8,6 @@ from pathlib import Path
 
 import onnx
 import pytest
-
 from test_process import run
 
 BIN = Path(os.environ["LAZULITE_BUILD"], "bin")

@@ -7,9 +7,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from test_process import run
 
 import lazulite as lz
-from test_process import run
 
 BIN = Path(os.environ["LAZULITE_BUILD"], "bin")
 
