@@ -182,7 +182,8 @@ class Batcher {
     Shape shape = sizes_.knownShapeOf(id);
     if (shape.empty()) return x;
     shape[0] = -1;
-    return std::ranges::count(shape, -1) == 1 ? reshape(x, shape) : flatten(x, 0, 1);
+    const bool isInferred = std::ranges::count(shape, -1) == 1 && std::ranges::count(shape, 0) == 0;
+    return isInferred ? reshape(x, shape) : flatten(x, 0, 1);
   }
 
   VARP inBatch(ValueId id) { return batched_[id] ? values_[id] : unstacked(stacked(id), id); }
@@ -270,6 +271,8 @@ class Batcher {
     const VARP& x = values_[in_[0]];
     const ValueId result = step_->outputs[0];
     Shape shape = sizes_.knownShapeOf(result);
+    // A free axis must turn out to have size 1, which a reshape would not check.
+    if (step_->op == Op::Squeeze && sizes_.countOf(in_[0]) != sizes_.countOf(result)) return alongAxes()[0];
     if (shape.empty()) return reshape(x, {-1});
     if (step_->op == Op::Reshape && isFixed(shape) && !isFixed(sizes_.knownShapeOf(in_[0]))) {
       // With a -1, samples of the wrong size would pass for more or fewer samples.

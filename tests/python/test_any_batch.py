@@ -70,6 +70,7 @@ GRAPHS = {
     "running sum": FLAT + "a = Constant<value_int=0>() r = CumSum(m, a)" + BACK,
     "recurrence": "t = Transpose<perm=[1, 0, 2]>(x) u = Unsqueeze(w, [0]) "
     "s, h = RNN<hidden_size=4>(t, u, u) r = Add(s, h)" + BACK,
+    "nothing in front": "e = Slice(token, [0], [0], [1]) y = Concat<axis=1>(e, x)",
     "an output from no input": "y = Relu(token)",
 }
 
@@ -106,6 +107,13 @@ def test_the_batch_is_one_program_whose_gradient_is_the_sum_of_the_samples(rng):
         return lz.grad((model(batch) ** 2).sum(), list(model.parameters()))[0].numpy()
 
     assert_all_close([gradient(x)], [sum(gradient(x[i : i + 1]) for i in range(3))])
+
+
+def test_a_squeezed_axis_of_another_size_does_not_pass_for_samples():
+    model = lz.load(model_of("y = Squeeze(x, [2])", "float[1, 3, N] x"))
+    assert model(np.ones((2, 3, 1), np.float32)).shape == (2, 3)
+    with pytest.raises(lz.ShapeError, match="squeeze"):
+        model(np.ones((2, 3, 4), np.float32)).numpy()
 
 
 def test_each_sample_gets_its_own_noise():
