@@ -39,6 +39,8 @@ ValueId GraphEditor::replacementFor(const Instruction& instruction, std::span<co
       const ValueId found = rule(*this, instruction);
       // A number of a higher rank than the other operand adds axes, which its fused form would not.
       if (found != kNoValue && rankOf(found) == rankOf(old) && dtypeOf(found) == dtypeOf(old)) return found;
+    } catch (const Interrupted&) {
+      throw;
     } catch (const Error&) {
       // The op that the rule chose does not take these operands.
       continue;
