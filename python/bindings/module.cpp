@@ -344,6 +344,7 @@ ModulePtr adoptCopy(const Module& original, void* address, const void* holder) {
     py::detail::value_and_holder part = nativePart(copy);
     part.value_ptr() = address;
     part.type->init_instance(part.inst, holder);
+    py::module_::import("lazulite._copying").attr("fill_clone")(objectOf(original), copy);
     return sharedModule(copy);
   });
 }

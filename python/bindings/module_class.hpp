@@ -14,8 +14,8 @@ VARPS forwardInCpp(Module& module, const VARPS& inputs);
 /// Empty if the Python object of `module` does not override `forward`.
 std::optional<VARPS> callForwardOverride(const Module& module, const VARPS& inputs);
 void callClearCacheOverride(const Module& module);
-/// Gives a copy a Python object of the class that `original` has. `address` is the copy as its bound class,
-/// and `holder` points to a shared pointer of that class.
+/// Gives a copy a Python object with the class and the attributes of `original`. `address` is the copy as its
+/// bound class, and `holder` points to a shared pointer of that class.
 ModulePtr adoptCopy(const Module& original, void* address, const void* holder);
 
 /// The C++ side of an instance of a Python subclass of `Base`.

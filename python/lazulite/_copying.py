@@ -4,8 +4,10 @@ A C++ layer's settings are not visible from Python, so each module remembers the
 Unpickling repeats that call and then puts the pickled members in place.
 """
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any, NamedTuple
 
 from lazulite._core import models, top
@@ -109,9 +111,33 @@ def _slots(module: Module) -> Iterator[tuple[str, Variable]]:
     yield from module.named_buffers()
 
 
-def _deepcopy(module: Module, memo: dict[int, Any]) -> Module:
-    import copy
+def _redirected(value: Any, counterparts: dict[int, Any]) -> Any:
+    """`value` with its containers copied, and with a clone's members in place of the original's."""
+    if id(value) in counterparts:
+        return counterparts[id(value)]
+    if isinstance(value, list | dict):
+        counterparts[id(value)] = twin = copy.copy(value)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            twin[key] = _redirected(item, counterparts)
+        return twin
+    if type(value) is tuple:
+        return tuple(_redirected(item, counterparts) for item in value)
+    if isinstance(value, MethodType):
+        return MethodType(value.__func__, _redirected(value.__self__, counterparts))
+    return value
 
+
+def fill_clone(module: Module, clone: Module) -> None:
+    """Gives a clone that C++ has just made its attributes. Other objects, such as a lock, are shared."""
+    modules = list(zip(module.modules(), clone.modules(), strict=True))
+    slots = [(old, new) for (_, old), (_, new) in zip(_slots(module), _slots(clone), strict=True)]
+    counterparts = {id(old): new for old, new in (*modules, *slots)}
+    # Those below were filled before, but may refer to members that only now have a counterpart.
+    for original, copied in modules:
+        vars(copied).update({name: _redirected(each, counterparts) for name, each in vars(original).items()})
+
+
+def _deepcopy(module: Module, memo: dict[int, Any]) -> Module:
     clone = module._clone(share_parameters=False)
     modules = list(zip(module.named_modules(), clone.modules(), strict=True))
     slots = list(zip(_slots(module), _slots(clone), strict=True))

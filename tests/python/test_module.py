@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import threading
 import weakref
 
 import numpy as np
@@ -185,6 +186,41 @@ def test_a_traced_module_is_copied_inside_another(duplicate):
     weight.write([0, 0])
     assert_array_equal(twin.head(ROWS), np.ones((3, 2)))
     assert_array_equal(net.head(ROWS), ROWS * 7 + 1)
+
+
+class WithAttributes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(2, 2), nn.LeakyReLU(0.5)])
+        self.layers[1].owner = [self]
+        self.shortcuts = {"first": self.layers[0], "bias": (self.layers[0].bias,)}
+        self.repeats, self.lock, self.step = 2, threading.Lock(), self.once
+
+    def once(self, x):
+        return self.layers[1](self.shortcuts["first"](x) - 9) + self.shortcuts["bias"][0]
+
+    def forward(self, x):
+        return self.step(x) * self.repeats
+
+
+def test_a_snapshot_has_the_attributes_and_nothing_of_the_live_model():
+    net = WithAttributes()
+    expected = net(ROWS).numpy()
+    served = lz.ServedModel(net)
+    for each in net.parameters():
+        each.write(np.zeros(each.shape, np.float32))
+    net.layers.append(nn.ReLU())
+    snapshot, _ = served.snapshot()
+    assert_array_equal(served(ROWS), expected)
+    assert len(snapshot.layers) == 2
+    assert snapshot.layers[1].owner[0] is snapshot
+
+
+def test_a_quantised_copy_keeps_its_layers_settings(rng):
+    net = nn.Sequential(nn.Conv2d(2, 4, 3), nn.LeakyReLU(0.5), nn.MaxPool2d(2), nn.Flatten(0))
+    x = rng.standard_normal((2, 2, 6, 6), np.float32)
+    for options in ({}, {"activations": "static", "samples": [x]}):
+        np.testing.assert_allclose(lz.quantize(net, **options)(x), net(x), atol=0.05)
 
 
 class Doubled(nn.Linear):
