@@ -45,7 +45,8 @@ target_include_directories(lazulite_backend SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DI
 # Kernels keep vectors in arrays, which SVE and RVV do not allow, so Arm runs NEON.
 target_compile_definitions(lazulite_backend PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
-target_compile_options(lazulite_backend PRIVATE -fno-math-errno)
+# The kernels stay fast in a build for size.
+target_compile_options(lazulite_backend PRIVATE -fno-math-errno $<$<CONFIG:MinSizeRel>:-O2>)
 
 lazulite_layer(express USES core backend)
 target_include_directories(lazulite_express SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -61,6 +62,10 @@ target_compile_definitions(lazulite_train PRIVATE LAZULITE_IMAGES=$<BOOL:${LAZUL
 # Each library supplies its own table of formats to the express layer: runtime/ and formats/ hold them.
 lazulite_layer(runtime USES core express)
 lazulite_library(runtime OUTPUT lazulite_runtime LAYERS core backend express train runtime)
+if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_link_options(runtime_library PRIVATE
+    "LINKER:--gc-sections,--hash-style=gnu,--version-script=${PROJECT_SOURCE_DIR}/cmake/runtime_symbols.map")
+endif()
 
 if(LAZULITE_FORMATS)
   lazulite_layer(formats USES core express train LINKS ONNX::onnx ICU::uc ICU::i18n
