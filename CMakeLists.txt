@@ -75,6 +75,10 @@ if(LAZULITE_FORMATS)
 
   lazulite_layer(pipeline USES core express train formats LINKS Threads::Threads HEADERS nlohmann_json::nlohmann_json)
   lazulite_library(lazulite OUTPUT lazulite LAYERS core backend express train formats pipeline)
+  # ONNX's target keeps protobuf to itself, though its headers call it. A program's linker must see it.
+  if(NOT BUILD_SHARED_LIBS)
+    target_link_libraries(lazulite_library PRIVATE protobuf::libprotobuf)
+  endif()
 endif()
 
 if(LAZULITE_MPI)
