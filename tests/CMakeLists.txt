@@ -9,6 +9,9 @@ foreach(folder IN ITEMS core backend express train formats memory)
   endif()
 endforeach()
 
+# The one part of the tests whose own loops take more time than compiling them.
+set_source_files_properties(backend/naive_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
 file(GLOB op_tests CONFIGURE_DEPENDS ops/CMakeLists.txt)
 if(op_tests)
   add_subdirectory(ops)

@@ -196,7 +196,7 @@ TEST(RandomGraphs, OptimisedPlansAgreeWithTheNaiveInterpreter) {
     worstShare = std::max(worstShare, trial.worstShare());
   }
   std::printf("%u graphs; the largest error is %.2f of what is tolerated\n", count, worstShare);
-  if (count < kQuickCount) return;
+  if (first != 0 || count < kQuickCount) return;  // other seeds need not reach everything
   const std::string kernels = profiler.table();
   for (const char* kernel : {"chunked", "packedMatmul", "banded", "live_rows", "conv+add", "matmul+add",
                              "attention_gradient", "recurrent_gradient"})
