@@ -2,6 +2,7 @@
 #include "core/message.hpp"
 #include "core/out_of_memory.hpp"
 #include "express/files/model_format.hpp"
+#include "express/files/saving.hpp"
 #include "lazulite/pipeline_module.hpp"
 
 namespace lz {
@@ -99,16 +100,14 @@ std::shared_ptr<PipelineModule> Module::load(std::span<const std::byte> bytes, c
 }
 
 void save(Module& module, const std::filesystem::path& path, const SaveOptions& options) {
-  try {
+  whileSaving(path, [&] {
     const ModelFormat& format = formatToWrite(path);
     if (format.writeFiles) {
       format.writeFiles(module, options, path);
     } else {
       writeAtomically(path, [&](const ByteSink& sink) { writeOneFile(format, module, options, sink); });
     }
-  } catch (const Error&) {
-    rethrowWithContext(message("cannot save \"", path.string(), "\": "));
-  }
+  });
 }
 
 std::vector<std::byte> saveToBytes(Module& module, const SaveOptions& options) {

@@ -7,6 +7,7 @@
 
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
+#include "express/files/saving.hpp"
 #include "formats/safetensors/safetensors_format.hpp"
 #include "train/data/bounded_json.hpp"
 
@@ -216,11 +217,7 @@ TensorMap loadSafetensors(const std::filesystem::path& path) { return readFile(p
 Metadata loadSafetensorsMetadata(const std::filesystem::path& path) { return readFile(path).metadata; }
 
 void saveSafetensors(const TensorMap& tensors, const std::filesystem::path& path, const Metadata& metadata) {
-  try {
-    writeAtomically(path, [&](const ByteSink& sink) { writeTensors(tensors, metadata, sink); });
-  } catch (const Error&) {
-    rethrowWithContext(message("cannot save \"", path.string(), "\": "));
-  }
+  saveFile(path, [&](const ByteSink& sink) { writeTensors(tensors, metadata, sink); });
 }
 
 ModelFormat safetensorsFormat() { return {".safetensors", startsWithHeader, refuseAsModel, writeModule}; }

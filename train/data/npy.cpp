@@ -6,7 +6,7 @@
 
 #include "core/message.hpp"
 #include "core/shape_math.hpp"
-#include "express/files/atomic_write.hpp"
+#include "express/files/saving.hpp"
 #include "lazulite/ops/reshape.hpp"
 #include "train/data/byte_order.hpp"
 #include "train/data/npy_layout.hpp"
@@ -128,15 +128,11 @@ Tensor readNpy(const std::filesystem::path& path, bool mapped) {
 }
 
 void writeNpy(const Tensor& tensor, const std::filesystem::path& path) {
-  try {
+  saveFile(path, [&](const ByteSink& sink) {
     const NpyParts parts(tensor);
-    writeAtomically(path, [&](const ByteSink& sink) {
-      sink(std::as_bytes(std::span(parts.header)));
-      sink(parts.data());
-    });
-  } catch (const Error&) {
-    rethrowWithContext(message("cannot save \"", path.string(), "\": "));
-  }
+    sink(std::as_bytes(std::span(parts.header)));
+    sink(parts.data());
+  });
 }
 
 }  // namespace lz

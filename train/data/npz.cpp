@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "core/message.hpp"
+#include "express/files/saving.hpp"
 #include "lazulite/npy.hpp"
 #include "train/data/npy_layout.hpp"
 #include "train/data/zip_reader.hpp"
@@ -33,7 +34,7 @@ std::map<std::string, Tensor> readNpz(const std::filesystem::path& path) {
 
 void writeNpz(const std::map<std::string, Tensor>& tensors, const std::filesystem::path& path,
               bool compressed) {
-  try {
+  whileSaving(path, [&] {
     if (tensors.empty()) fail("there are no arrays to write");
     std::deque<NpyParts> kept;
     std::vector<ZipEntry> entries;
@@ -42,9 +43,7 @@ void writeNpz(const std::map<std::string, Tensor>& tensors, const std::filesyste
       entries.push_back({message(name, kExtension), {std::as_bytes(std::span(parts.header)), parts.data()}});
     }
     writeZip(entries, path, compressed);
-  } catch (const Error&) {
-    rethrowWithContext(message("cannot save \"", path.string(), "\": "));
-  }
+  });
 }
 
 }  // namespace lz

@@ -1,17 +1,13 @@
 #include "train/trainer/reporter.hpp"
 
 #include "core/message.hpp"
-#include "express/files/atomic_write.hpp"
+#include "express/files/saving.hpp"
 
 namespace lz {
 namespace {
 
 void writeText(const std::filesystem::path& path, const std::string& text) {
-  try {
-    writeAtomically(path, [&](const ByteSink& sink) { sink(std::as_bytes(std::span(text))); });
-  } catch (const Error&) {
-    rethrowWithContext(message("cannot save \"", path.string(), "\": "));
-  }
+  saveFile(path, [&](const ByteSink& sink) { sink(std::as_bytes(std::span(text))); });
 }
 
 }  // namespace
