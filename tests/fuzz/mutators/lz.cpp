@@ -117,6 +117,9 @@ class ModelMutator {
   Type changedType(Type type) {
     if (oneIn(3)) return {dtype(), type.shape};
     changeList(type.shape, [&](int64_t) { return oneIn(10) ? kFree : size(); });
+    // An empty tensor takes no room in the file, however long its other axes are.
+    if (std::ranges::count(type.shape, 0) > 0 && oneIn(2))
+      std::ranges::replace(type.shape, std::ranges::max(type.shape), int64_t{1} << 36);
     return type;
   }
 
