@@ -21,6 +21,17 @@ std::string describe(const Instruction& instruction) {
   return message(labelOf(instruction), " in ", infoOf(instruction.partOf).name);
 }
 
+/// These kernels list each position of their result, in more bytes than it takes itself. So a vast result is
+/// asked for first and left untouched, which fails at once under a memory limit.
+void requireRoomForPositions(Op op, const Type& result) {
+  constexpr Op kListing[] = {Op::Conv,        Op::ConvInputGradient,   Op::MaxPool, Op::MaxPoolGradient,
+                             Op::AveragePool, Op::AveragePoolGradient, Op::Resize,  Op::ResizeGradient};
+  constexpr int64_t kVast = int64_t{1} << 22;
+  if (std::ranges::count(kListing, op) == 0 || result.count() <= kVast) return;
+  const int64_t pixels = result.count() / result.shape.front() / result.shape.back();
+  if (std::max(pixels, std::ranges::max(result.shape)) > kVast) std::ignore = Tensor(result);
+}
+
 /// Some kernels list their result's rows or matrices when they are made. For a result that can never be
 /// allocated, that would take minutes and all memory before the run could fail.
 void requireRoomFor(const Types& results) {
@@ -97,6 +108,7 @@ class Chooser {
     const Plan::Operation*& operation = known_[hasher_.digest()];
     if (operation != nullptr) return operation;
 
+    requireRoomForPositions(instruction.op, program_.typeOf(instruction.outputs.front()));
     KernelRequest request{instruction.op,
                           instruction.attributes,
                           typesOf(instruction.inputs),

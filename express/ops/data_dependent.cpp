@@ -88,7 +88,9 @@ Groups groupRows(const VARP& x) {
     return std::lexicographical_compare(ranks + a * width, ranks + (a + 1) * width, ranks + b * width,
                                         ranks + (b + 1) * width);
   };
-  Ints order(x.size(0));
+  // Rows without elements may be countless.
+  Tensor positions(DType::Int64, {x.size(0)});
+  const std::span order = positions.mutableValues<int64_t>();
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), isBefore);
   return groupsOf(order, [&](size_t i) { return isBefore(order[i - 1], order[i]); });
