@@ -66,7 +66,7 @@ def test_mistakes_are_explained(tokenizer):
     ids = np.ones((2, 3), np.int64)
     with pytest.raises(lz.Error, match=r"\[texts, tokens\], not \[2, 3\] and \[2, 2\]"):
         lz.embed(Encoder(), ids, ids[:, :2])
-    with pytest.raises(lz.Error, match='"mean" or "cls", not "max"'):
+    with pytest.raises(lz.Error, match="'mean', 'cls', not 'max'"):
         lz.embed(Encoder(), ids, pooling="max")
     with pytest.raises(lz.Error, match="at least 1"):
         lz.embed_texts(Encoder(), tokenizer, ["a"], batch_size=0)
