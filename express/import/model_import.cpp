@@ -278,8 +278,7 @@ void ModelImport::keepFixed(const VARP& setting) {
   if (Stored* tensor = state_->find(setting)) tensor->declared = tensor->declared.value_or(Kind::Constant);
 }
 
-void ModelImport::addNode(const std::string& name, const VARPS& /*inputs*/, const VARPS& outputs,
-                          const std::string& scope) {
+void ModelImport::addNode(const std::string& name, const VARPS& outputs, const std::string& scope) {
   for (const VARP& output : outputs) {
     if (output && output.kind() == Kind::Formula) state_->results.emplace_back(output, state_->nodes.size());
   }

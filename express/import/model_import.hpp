@@ -34,8 +34,7 @@ class ModelImport {
 
   /// Notes a converted node, for name patterns and errors. `scope` is the dotted path of the layer that it
   /// came from, where the file gives one apart from the name. Variables may be empty.
-  void addNode(const std::string& name, const VARPS& inputs, const VARPS& outputs,
-               const std::string& scope = {});
+  void addNode(const std::string& name, const VARPS& outputs, const std::string& scope = {});
 
   /// Records the graph, sorts the stored tensors, joins what the exporter took apart and frees a batch of 1.
   /// Inner tensors keep the names of their formulas.

@@ -78,7 +78,7 @@ void addOp(Reading& reading, const Graph& graph, const StoredOp& op, ValuesById&
     if (isMain && result.kind() == Kind::Formula && result.name().empty()) result.setName(name);
     values[op.outputs[i]] = {result, node.layouts[std::min(i, node.layouts.size() - 1)]};
   }
-  if (isMain) reading.import.addNode(op.name, node.inputs(), results);
+  if (isMain) reading.import.addNode(op.name, results);
 }
 
 VARP inputSlotOf(const StoredOp& op, const std::string& name) {

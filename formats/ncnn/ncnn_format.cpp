@@ -131,7 +131,7 @@ class NetReader {
       if (results[i].kind() == Kind::Formula && results[i].name().empty()) results[i].setName(name);
     }
     // A Split only renames, and must not stand for the layer before it.
-    if (stored.type != "Split") import_.addNode(stored.name, inputs, results);
+    if (stored.type != "Split") import_.addNode(stored.name, results);
   }
 
   std::vector<StoredLayer> layers_;

@@ -190,7 +190,7 @@ void Scope::add(const StoredNode& stored) {
   }
   Values inputs;
   for (const std::string& name : stored.inputs) inputs.push_back(find(name));
-  Values results = convert(Node(stored, inputs, *this));
+  Values results = convert(Node(stored, std::move(inputs), *this));
   for (size_t i = 0; i < stored.outputs.size(); ++i) {
     const std::string& name = stored.outputs[i];
     if (name.empty()) continue;
@@ -201,7 +201,7 @@ void Scope::add(const StoredNode& stored) {
     }
     values_[name] = results[i];
   }
-  reading_.import.addNode(frame_.path + stored.name, tensorsOf(inputs), tensorsOf(results), stored.layer);
+  reading_.import.addNode(frame_.path + stored.name, tensorsOf(results), stored.layer);
 }
 
 Values Scope::convert(const Node& node) const {
