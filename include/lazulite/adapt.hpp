@@ -53,7 +53,8 @@ struct Head {
 Head findHead(const PipelineModule& model);
 
 /// The model with a freshly drawn head for `classCount` classes, whose parameters have the old one's names.
-/// Its only output is the scores: a softmax after the old head is left out. All other parameters are shared.
+/// Its only output is the scores: a softmax, sigmoid or ReLU after the old head is left out. All other
+/// parameters are shared.
 std::shared_ptr<PipelineModule> replaceHead(const PipelineModule& model, int64_t classCount);
 
 /// The model up to the tensor `features`, followed by `head`, whose parameters are named "head.*".
