@@ -1,18 +1,16 @@
 """Shows how the CPU time to load and to write an ONNX file grows with its nodes."""
 
-import argparse
-import sys
-import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import onnx.parser
 
 import lazulite as lz
+from growth import compare_sizes
 
-# Of the time for each node, from the small graph to the large. The large one outgrows the caches.
-MOST_GROWTH = 2.5
+PHASES = ("load", "write")
 CONSTANTS = """int64[1] first = {0}, int64[2] rest = {-1, 4}, float one = {1}, float half = {0.5},
     float two = {2}, float root = {1.4142135}, float small = {1e-5}"""
 
@@ -79,9 +77,9 @@ def patterns(nodes: int) -> str:
 GRAPHS: list[Callable[[int], str]] = [chain, wide, initializers, shapes, patterns]
 
 
-def seconds_of(text: str, path: Path) -> tuple[float, float]:
-    """To load it, and to write it again."""
-    path.write_bytes(onnx.parser.parse_model(text).SerializeToString())
+def seconds_of(graph: Callable[[int], str], nodes: int, folder: Path) -> tuple[float, float]:
+    path = folder / "model.onnx"
+    path.write_bytes(onnx.parser.parse_model(graph(nodes)).SerializeToString())
     start = time.process_time()
     module = lz.load(path)
     loaded = time.process_time()
@@ -89,24 +87,7 @@ def seconds_of(text: str, path: Path) -> tuple[float, float]:
     return loaded - start, time.process_time() - loaded
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench onnx_scaling", description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs=2, default=(10_000, 100_000), metavar=("FEW", "MANY"))
-    few, many = parser.parse_args().nodes
-    lz.set_num_threads(1)
-    worst = 0.0
-    print(f"seconds at {few:,} / {many:,} nodes\n{'':12}{'load':>16}{'write':>16}")
-    with tempfile.TemporaryDirectory() as folder:
-        for graph in GRAPHS:
-            small, large = (seconds_of(graph(nodes), Path(folder, "model.onnx")) for nodes in (few, many))
-            pairs = list(zip(small, large, strict=True))
-            cells = (f"{first:.3f} / {second:.2f}".rjust(16) for first, second in pairs)
-            print(graph.__name__.ljust(12), *cells, sep="", flush=True)
-            worst = max(worst, *(second / many / (first / few) for first, second in pairs))
-    print(f"The time for each node grows at most {worst:.1f} times.")
-    if worst > MOST_GROWTH:
-        sys.exit("that is not linear")
-
-
 if __name__ == "__main__":
-    main()
+    compare_sizes(
+        "onnx_scaling", __doc__, PHASES, {each.__name__: partial(seconds_of, each) for each in GRAPHS}
+    )

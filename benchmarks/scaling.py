@@ -1,21 +1,16 @@
 """Shows how the CPU time to load, plan and differentiate a graph grows with its size."""
 
-import argparse
-import gc
-import sys
-import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import lazulite as lz
+from growth import compare_sizes
 from lazulite.nn import functional
-from report import Table
 
-# Of the time for each node, from the small graph to the large. The large one outgrows the caches.
-MOST_GROWTH = 2.5
 PHASES = ("load", "plan", "grad", "step")
 BATCH = (2, 4, 4, 4)
 
@@ -65,9 +60,9 @@ Graph = Callable[[lz.Variable, int], lz.Variable]
 GRAPHS: list[Graph] = [chain, fan_in, live_values, residual, convolutional]
 
 
-def seconds_of(graph: Graph, nodes: int, path: Path) -> list[float]:
+def seconds_of(graph: Graph, nodes: int, folder: Path) -> list[float]:
     """For each of `PHASES`. Planning is timed with its first run, and a step is AdamW's first."""
-    declared = lz.input(BATCH)
+    declared, path = lz.input(BATCH), folder / "graph.lz"
     lz.save(lz.extract([declared], [graph(declared, nodes)]), path)
     x = lz.array(random.normal(size=BATCH).astype(np.float32))
     lz.clear_cache()
@@ -84,33 +79,5 @@ def seconds_of(graph: Graph, nodes: int, path: Path) -> list[float]:
     return [float(each) for each in np.diff(marks)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench scaling", description=__doc__)
-    parser.add_argument("graphs", nargs="*", help=", ".join(graph.__name__ for graph in GRAPHS))
-    parser.add_argument("--nodes", type=int, nargs=2, default=(10_000, 100_000), metavar=("FEW", "MANY"))
-    parser.add_argument("--write", action="store_true", help="puts the results into docs/performance.md")
-    options = parser.parse_args()
-    chosen = [graph for graph in GRAPHS if not options.graphs or graph.__name__ in options.graphs]
-    if len(chosen) < len(set(options.graphs)):
-        parser.error("there is no such graph")
-    few, many = options.nodes
-    lz.set_num_threads(1)
-    gc.disable()
-    table, worst = Table("scaling"), 0.0
-    table.columns(f"seconds at {few:,} / {many:,} nodes", *(phase.rjust(14) for phase in PHASES))
-    with tempfile.TemporaryDirectory() as folder:
-        for graph in chosen:
-            small, large = (seconds_of(graph, nodes, Path(folder, "graph.lz")) for nodes in (few, many))
-            pairs = list(zip(small, large, strict=True))
-            cells = (f"{first:.3f} / {second:.2f}" for first, second in pairs)
-            table.add(graph.__name__.replace("_", " "), *cells)
-            worst = max(worst, *(second / many / (first / few) for first, second in pairs))
-    table.note(f"The time for each node grows at most {worst:.1f} times.")
-    if options.write:
-        table.write()
-    if worst > MOST_GROWTH:
-        sys.exit("that is not linear")
-
-
 if __name__ == "__main__":
-    main()
+    compare_sizes("scaling", __doc__, PHASES, {each.__name__: partial(seconds_of, each) for each in GRAPHS})
