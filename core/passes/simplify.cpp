@@ -56,7 +56,7 @@ class Simplifier {
     const ValueId source = instruction.inputs[0];
     const Ints order = instruction.attributes.ints("order");
     Ints unchanged = allAxes(static_cast<int>(order.size()));
-    if (order == unchanged) return source;
+    if (order == unchanged) return ifSameType(instruction, 0);
     std::swap(unchanged[order.size() - 2], unchanged.back());
     Instruction* product = rewriter_.producer(source, Op::MatMul);
     if (product == nullptr || order != unchanged || uses_[source] != 1) return kNoValue;
@@ -76,6 +76,7 @@ class Simplifier {
     return count == program_.typeOf(instruction.outputs[0]).count();
   }
 
+  /// The input that can stand for the output, and so takes over its uses.
   ValueId ifSameType(const Instruction& instruction, int input) {
     const ValueId id = instruction.inputs[input];
     if (program_.typeOf(id) != program_.typeOf(instruction.outputs[0])) return kNoValue;

@@ -55,6 +55,13 @@ TEST(Planning, TranspositionsThatCancelOrFitAMatmulCostNothing) {
   EXPECT_THAT(kernelsOf(y), testing::Each(Not(HasSubstr("permute"))));
 }
 
+TEST(Planning, AProductThatIsReadBothWaysIsNotTurned) {
+  VARP x = matmul(constant<float>({1, 2, 3, 4}, {2, 2}), constant<float>({1, 0, 0, 1}, {2, 2}));
+  x = permute(x, {0, 1});
+  x = x - transpose(x);
+  EXPECT_THAT(x.toVector<float>(), ElementsAre(0, -1, 1, 0));
+}
+
 class ConvolutionBlock : public testing::Test {
  protected:
   VARP operator()(const VARP& x) const {
