@@ -95,6 +95,15 @@ def _native(metric: Metric | str) -> top._Metric:
     )
 
 
+def _require_loaders(*given: object) -> None:
+    for each in given:
+        if each is not None and not isinstance(each, DataLoader):
+            raise TypeError(
+                f"the Trainer takes a lazulite.data.DataLoader, not a {type(each).__name__}; "
+                "put a data set into one, as DataLoader(dataset, batch_size)"
+            )
+
+
 class Trainer:
     """The training loop, with validation, early stopping, checkpoints and logs, as in docs/trainer.md.
 
@@ -176,6 +185,7 @@ class Trainer:
 
     def fit(self, training: DataLoader, validation: DataLoader | None = None) -> TrainingResult:
         """Trains, going on from the checkpoint if there is one."""
+        _require_loaders(training, validation)
         self._running = running = self._in_cpp()
         try:
             if self._cancelled:
@@ -192,8 +202,10 @@ class Trainer:
 
     def evaluate(self, loader: DataLoader) -> dict[str, float]:
         """The loss and the metrics in eval mode, by name."""
+        _require_loaders(loader)
         return self._in_cpp().evaluate(loader)
 
     def predict(self, loader: DataLoader) -> Any:
         """The outputs for all samples, in the data set's order."""
+        _require_loaders(loader)
         return _packed(self._in_cpp().predict(loader))

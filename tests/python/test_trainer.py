@@ -289,3 +289,11 @@ def test_readers_see_whole_snapshots_while_training_goes_on():
 
     (weights, versions), (expected, _) = fit(2), fit(0)
     assert weights == expected and versions > 1
+
+
+@pytest.mark.parametrize("call", ["fit", "evaluate", "predict"])
+def test_a_data_set_in_place_of_a_loader_is_named(call):
+    model = lz.nn.Linear(2, 2)
+    trainer = lz.Trainer(model, lz.optim.SGD(model.parameters()))
+    with pytest.raises(TypeError, match="DataLoader, not a TensorDataset"):
+        getattr(trainer, call)(lz.data.TensorDataset(lz.zeros((4, 2)), [0, 1] * 2))
