@@ -298,6 +298,15 @@ def test_a_long_sequence_keeps_its_items():
     assert_array_equal(run(load(parse(text, w=scales(1, 2))), [floats(4096)])[0], [*floats(4096), 1, 2])
 
 
+def test_a_sum_with_a_range_of_fixed_length_can_be_written_again(tmp_path):
+    text = """(int64[200] x) => (y) <int64 start = {0}, int64 stop = {200}, int64 step = {1}> {
+      positions = Range(start, stop, step)
+      y = Add(positions, x)
+    }"""
+    lz.save(load(parse(text)), tmp_path / "model.onnx")
+    assert_array_equal(run(lz.load(tmp_path / "model.onnx"), [np.arange(200)])[0], 2 * np.arange(200))
+
+
 def test_a_sequence_is_mapped_by_the_standards_body():
     text = """(float[N, 2] x, float[2] shift) => (y) {
       rows = SplitToSequence(x)

@@ -237,7 +237,8 @@ std::shared_ptr<Graph> GraphBuilder::nested(const Types& inputs,
 }
 
 const Step* Step::feeder(size_t index, Op maker) const {
-  return feeders[index] != nullptr && feeders[index]->op == maker ? feeders[index] : nullptr;
+  const Step* step = index < feeders.size() ? feeders[index] : nullptr;
+  return step != nullptr && step->op == maker ? step : nullptr;
 }
 
 int Step::axis() const { return normalizeAxis(attributes.integer("axis"), type(0).rank()); }
