@@ -49,7 +49,12 @@ def test_in_python(use, endless):
 
 
 def test_in_the_command(endless):
-    with subprocess.Popen([BIN / "lazulite", "bench", endless]) as process:
+    # A job in the background inherits an ignored Ctrl-C.
+    command = ["env", "--default-signal=INT", BIN / "lazulite", "bench", endless]
+    with subprocess.Popen(command) as process:
         time.sleep(0.3)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == -signal.SIGINT
+        try:
+            assert process.wait(60) == -signal.SIGINT
+        finally:
+            process.kill()

@@ -209,6 +209,16 @@ def test_pytorchs_aligned_corners_use_the_rounded_size():
     assert_agrees(model, [IMAGE])
 
 
+@pytest.mark.parametrize("producer", ["pytorch", "another"])
+def test_aligned_corners_keep_their_meaning_when_written(producer, tmp_path):
+    inputs = IMAGE, None, scales(1, 1, 0.6, 1.3)
+    model = one_node("Resize", 13, inputs, mode="linear", coordinate_transformation_mode="align_corners")
+    model.producer_name = producer
+    module = load(model)
+    lz.save(module, tmp_path / "again.onnx")
+    assert_allclose(run(lz.load(tmp_path / "again.onnx"), [IMAGE])[0], run(module, [IMAGE])[0], atol=1e-5)
+
+
 def test_nearest_resizing_keeps_large_integers():
     x = ints([[2**62 + 1, -(2**62) - 1]])
     assert_array_equal(run(load(one_node("Resize", 13, [x, None, scales(1, 2)])), [x])[0], x.repeat(2, 1))

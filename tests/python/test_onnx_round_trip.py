@@ -35,7 +35,7 @@ def round_trip(model, folder, inputs, path):
     if folder.name not in RUNTIME_DIFFERS:
         session = open_checked(path)
         check(lambda *arrays: tuple(map(lz.array, run(session, *arrays))), folder, inputs)
-        check(lz.load(path), folder, inputs)
+    check(lz.load(path), folder, inputs)
 
 
 def as_parameter(folder):

@@ -76,6 +76,7 @@ IMAGE_OPS = {
     "resize": lambda x: [
         F.interpolate(x, scale_factor=2, mode="bilinear"),
         F.interpolate(x, (4, 9), mode="bicubic", align_corners=True),
+        F.interpolate(x, scale_factor=1.3, mode="bilinear", align_corners=True),
         F.interpolate(x, (1, 4), mode="nearest-exact"),
         F.interpolate(x, (x.shape[2] * 2, x.shape[3] + 1)),
     ],

@@ -38,6 +38,14 @@ VARP scaleOf(const Step& n, const VARPS& in) {
   return scalar(scale < exact ? std::nextafter(scale, std::numeric_limits<float>::max()) : scale);
 }
 
+/// The size that the step's scale gives its axis.
+VARP scaledSizeOf(const Step& n, const VARPS& in) {
+  const VARP size = cast(sizeOf(in[0], n.axis()), DType::Float64);
+  const VARP exact = n.isKnown("scale") ? size * n.attributes.real("scale")
+                                        : size * cast(n.variableOf("scale", in), DType::Float64);
+  return cast(n.attributes.flag("float32_size") ? cast(exact, DType::Float32) : exact, DType::Int64);
+}
+
 /// We resize one axis at a time, and ONNX all in one node.
 Wires convertResize(const Step& n) {
   const auto is = [&](std::string_view name, auto choice) {
@@ -54,15 +62,23 @@ Wires convertResize(const Step& n) {
        step = step->feeder(0, Op::Resize)) {
     first = byAxis[step->axis()] = step;
   }
-  const bool byScale = n.attributes.has("scale");
-  if (byScale && n.attributes.has("size")) return n.refuse("that keeps the aspect ratio");
+  const bool hasScale = n.attributes.has("scale");
+  if (hasScale && n.attributes.has("size")) return n.refuse("that keeps the aspect ratio");
+  // Given scales, the standard aligns corners over the size before it is rounded.
+  const bool alignsRoundedSize =
+      is("coordinates", Coordinates::AlignCorners) && !n.attributes.flag("fractional_corners");
+  const bool antialias = n.attributes.flag("antialias") && !is("mode", Interpolation::Nearest);
+  if (hasScale && alignsRoundedSize && antialias)
+    return n.refuse("by a scale, antialiased, with aligned corners");
+  const bool byScale = hasScale && !alignsRoundedSize;
   Values amounts;
   for (int axis = 0; axis < rank; ++axis) {
     const Step& step = byAxis[axis] ? *byAxis[axis] : *first;
     amounts.push_back(n.builder.lower(step.operands, [&](const VARPS& in) {
       if (byAxis[axis] == nullptr)
         return VARPS{byScale ? constant(std::vector{1.0F}, {1}) : sizeOf(in[0], axis)};
-      return VARPS{reshape(byScale ? scaleOf(step, in) : step.variableOf("size", in), {1})};
+      if (byScale) return VARPS{reshape(scaleOf(step, in), {1})};
+      return VARPS{reshape(hasScale ? scaledSizeOf(step, in) : step.variableOf("size", in), {1})};
     })[0]);
   }
   const Wire all = n.builder.lower(amounts, [](const VARPS& in) { return VARPS{concat(in)}; })[0].wire;
@@ -75,7 +91,6 @@ Wires convertResize(const Step& n) {
   const Attributes& options = n.attributes;
   const int64_t mode = options.integer("mode");
   if (is("coordinates", Coordinates::HalfPixelSymmetric)) n.builder.needOpset(19);
-  const bool antialias = options.flag("antialias") && !is("mode", Interpolation::Nearest);
   const bool hasOuterTaps = antialias || is("mode", Interpolation::Cubic);
   return {n.add("Resize", inputs,
                 {{"mode", kModes[mode]},

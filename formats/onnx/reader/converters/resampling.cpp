@@ -112,10 +112,9 @@ VARP resized(const Node& n) {
   }
   if (n.opset() < 11)
     options = {.mode = options.mode, .coordinates = Coordinates::Asymmetric, .rounding = Rounding::Floor};
-  // The standard aligns the corners over the size before it is rounded, but these producers mean the rounded
-  // one.
-  const bool fractionalCorners = options.coordinates == Coordinates::AlignCorners &&
-                                 n.producer() != "pytorch" && n.producer() != "lazulite";
+  // The standard aligns the corners over the size before it is rounded, but PyTorch means the rounded one.
+  const bool fractionalCorners =
+      options.coordinates == Coordinates::AlignCorners && n.producer() != "pytorch";
 
   std::vector<AxisChange> changes;
   for (size_t i = 0; i < target.axes.size(); ++i) {
