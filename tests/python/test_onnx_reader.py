@@ -529,7 +529,7 @@ BAD_MODELS = {
     "a function calls itself": functions(1, lambda i: "y = local.F0(x)"),
     "it has 2 outputs, but their sizes": "(float[2] x, int64[1000000] s) => (y) { y, z = Split(x, s) }",
     "needs at least 1": "(float[1, 2, 2] x) => (y) { y = LRN<size = -9223372036854775807>(x) }",
-    "nests so deeply": growing_loops(24),
+    "do not settle within the limit": growing_loops(24),
 }
 
 
