@@ -65,7 +65,7 @@ void RandomGraph::add(std::string_view name, const Twin& y) {
   double largest = 0;
   for (const double value : y.exact.values()) largest = std::max(largest, std::abs(value));
   const double factor = std::exp2(-std::floor(std::log2(largest / 2)));
-  values_.push_back(largest < 8 ? y : both([&](auto v) { return v * factor; }, y));
+  values_.push_back(largest < 8 ? y : both([&](const auto& v) { return v * factor; }, y));
   recipe_ += " " + std::string(name) + toString(y.shape());
 }
 
@@ -98,7 +98,7 @@ void RandomGraph::addSequenceModel() {
   for (int64_t blocks = source_.choose({1, 2}); blocks > 0; --blocks)
     add("block", layers_.transformerBlock(values_.back(), isReal));
   const int64_t reading = source_.below(4);
-  const auto read = [&](auto x, auto mask) {
+  const auto read = [&](const auto& x, const auto& mask) {
     const auto rows = reshape(mask, {shape[0], shape[1], 1});
     if (reading == 0) return mean(x * rows, {1});
     if (reading == 1) return where(rows > 0, x, 0);
@@ -135,7 +135,7 @@ Twin RandomGraph::partner(const Twin& x) {
 Twin RandomGraph::combined(const Twin& x) {
   const int64_t kind = source_.below(6);
   const Twin other = partner(x);
-  const auto formula = [&](auto a, auto b, auto c) {
+  const auto formula = [&](const auto& a, const auto& b, const auto& c) {
     if (kind == 0) return a + b;
     if (kind == 1) return b * a;
     if (kind == 2) return b - a * 0.5;
@@ -149,7 +149,7 @@ Twin RandomGraph::mapped(const Twin& x) {
   const int64_t kind = source_.below(10);
   if (kind >= 7) return layers_.activated(x);
   if (kind == 6) return {cast(sin(cast(x.lazy, DType::Float64)), source_.dtype), sin(x.exact)};
-  const auto formula = [&](auto v) {
+  const auto formula = [&](const auto& v) {
     if (kind == 0) return tanh(v);
     if (kind == 1) return sigmoid(v);
     if (kind == 2) return log(exp(v) + 1);
@@ -162,22 +162,25 @@ Twin RandomGraph::mapped(const Twin& x) {
 Twin RandomGraph::chosen(const Twin& x) {
   const Twin decider = partner(x);
   const double bound = TwinSource::gapIn(decider, 0);
-  const Twin condition = both([&](auto v) { return v > bound; }, decider);
-  if (source_.oneIn(3)) return both([](auto c, auto v) { return where(c, v, 0); }, condition, x);
+  const Twin condition = both([&](const auto& v) { return v > bound; }, decider);
+  if (source_.oneIn(3))
+    return both([](const auto& c, const auto& v) { return where(c, v, 0); }, condition, x);
   if (source_.oneIn(3))
     return both(std::multiplies<>(), x, Twin{cast(condition.lazy, DType::Int32), condition.exact});
-  return both([](auto c, auto a, auto b) { return where(c, a, b); }, condition, x, partner(x));
+  return both([](const auto& c, const auto& a, const auto& b) { return where(c, a, b); }, condition, x,
+              partner(x));
 }
 
 Twin RandomGraph::reduced(const Twin& x) {
   if (x.rank() == 0) return x;
   const Ints axes = someAxes(x);
   const bool keeps = source_.oneIn(2);
-  if (x.count() == 0) return both([&](auto v) { return sum(v, axes, keeps); }, x);
-  if (source_.oneIn(3)) return source_.withoutTies(both([&](auto v) { return amax(v, axes, keeps); }, x));
+  if (x.count() == 0) return both([&](const auto& v) { return sum(v, axes, keeps); }, x);
+  if (source_.oneIn(3))
+    return source_.withoutTies(both([&](const auto& v) { return amax(v, axes, keeps); }, x));
   if (source_.oneIn(4))
-    return both([&](auto v) { return cumsum(v, axes[0]) / static_cast<double>(x.size(axes[0])); }, x);
-  return both([&](auto v) { return mean(v, axes, keeps); }, x);
+    return both([&](const auto& v) { return cumsum(v, axes[0]) / static_cast<double>(x.size(axes[0])); }, x);
+  return both([&](const auto& v) { return mean(v, axes, keeps); }, x);
 }
 
 Twin RandomGraph::normalized(const Twin& x) {
@@ -185,7 +188,7 @@ Twin RandomGraph::normalized(const Twin& x) {
   const Ints axes = someAxes(x);
   const int64_t kind = source_.below(4);
   if (kind == 0) return {logSoftmax(x.lazy, axes[0]), log(softmax(x.exact, axes[0]))};
-  const auto formula = [&](auto v) {
+  const auto formula = [&](const auto& v) {
     if (kind == 1) return softmax(v, axes[0]);
     return kind == 2 ? v - mean(v, axes, true) : v / sqrt(mean(v * v, axes, true) + 1);
   };
@@ -200,7 +203,7 @@ Twin RandomGraph::permuted(const Twin& x) {
     const int64_t axis = axisOf(x);
     std::swap(order[axis], order[axisOf(x)]);
   }
-  return both([&](auto v) { return permute(v, order); }, x);
+  return both([&](const auto& v) { return permute(v, order); }, x);
 }
 
 Twin RandomGraph::regrouped(const Twin& x) {
@@ -216,7 +219,7 @@ Twin RandomGraph::regrouped(const Twin& x) {
     shape[axis] /= factor;
     shape.insert(shape.begin() + axis + source_.below(2), factor);
   }
-  return both([&](auto v) { return reshape(v, shape); }, x);
+  return both([&](const auto& v) { return reshape(v, shape); }, x);
 }
 
 Twin RandomGraph::enlarged(const Twin& x) {
@@ -226,10 +229,12 @@ Twin RandomGraph::enlarged(const Twin& x) {
     Shape shape = x.shape();
     if (x.rank() < 5 && shape[axis] != 1) shape.insert(shape.begin(), 2);
     if (x.size(axis) == 1) shape[axis] = source_.choose({3, 8});
-    return both([&](auto v) { return expand(v, shape); }, x);
+    return both([&](const auto& v) { return expand(v, shape); }, x);
   }
   if (source_.oneIn(2)) {
-    const auto joined = [&](auto a, auto b) { return concat(std::vector{a, expand(b, x.shape())}, axis); };
+    const auto joined = [&](const auto& a, const auto& b) {
+      return concat(std::vector{a, expand(b, x.shape())}, axis);
+    };
     return both(joined, x, partner(x));
   }
   Ints before(x.rank() - axis);
@@ -238,7 +243,7 @@ Twin RandomGraph::enlarged(const Twin& x) {
   const int64_t most = mode == PadMode::Constant ? 3 : std::min<int64_t>(x.size(axis) - 1, 3);
   before[0] = source_.below(most + 1);
   after[0] = source_.below(most + 1);
-  return both([&](auto v) { return pad(v, before, after, mode); }, x);
+  return both([&](const auto& v) { return pad(v, before, after, mode); }, x);
 }
 
 Twin RandomGraph::sliced(const Twin& x) {
@@ -247,11 +252,11 @@ Twin RandomGraph::sliced(const Twin& x) {
   const int64_t size = x.size(axis);
   if (size == 0) return x;
   const int64_t start = source_.below(size);
-  if (source_.oneIn(4)) return both([&](auto v) { return select(v, axis, start); }, x);
+  if (source_.oneIn(4)) return both([&](const auto& v) { return select(v, axis, start); }, x);
   const int64_t stop = source_.oneIn(25) ? start : start + 1 + source_.below(size - start);
   const int64_t step = source_.choose({1, 1, 1, 2, start > 0 ? -1 : 3});
   return both(
-      [&](auto v) {
+      [&](const auto& v) {
         return step > 0 ? slice(v, axis, start, stop, step) : slice(v, axis, stop - 1, start - 1, step);
       },
       x);
@@ -264,28 +269,31 @@ Twin RandomGraph::indexed(const Twin& x) {
   if (size == 0) return x;
   const int64_t count = source_.choose({1, size / 2 + 1, size, x.count() > kRoom ? 1 : size + 2});
   if (source_.oneIn(2))
-    return both([&](auto v, auto at) { return take(v, at, axis); }, x, source_.indices({count}, size));
+    return both([&](const auto& v, const auto& at) { return take(v, at, axis); }, x,
+                source_.indices({count}, size));
   Shape shape = x.shape();
   shape[axis] = count;
   if (source_.oneIn(2))
-    return both([&](auto v, auto at) { return gather(v, axis, at); }, x, source_.indices(shape, size));
+    return both([&](const auto& v, const auto& at) { return gather(v, axis, at); }, x,
+                source_.indices(shape, size));
   const Ints shifts = {source_.below(4 * size) - 2 * size};
-  return both([&](auto v) { return roll(v, shifts, {axis}); }, x);
+  return both([&](const auto& v) { return roll(v, shifts, {axis}); }, x);
 }
 
 Twin RandomGraph::multiplied(const Twin& x) {
   if (x.rank() < 2 || x.count() > kRoom) return x;
   const int rank = x.rank();
-  const auto turned = [&](auto v) { return transpose(v, v.rank() - 2, v.rank() - 1); };
+  const auto turned = [&](const auto& v) { return transpose(v, v.rank() - 2, v.rank() - 1); };
   if (x.size(-2) <= 2 * x.size(-1) && x.size(-2) <= 64 && source_.oneIn(4))
-    return both([&](auto v) { return matmul(v, turned(v)) / static_cast<double>(x.size(-1) + 1); }, x);
+    return both([&](const auto& v) { return matmul(v, turned(v)) / static_cast<double>(x.size(-1) + 1); }, x);
   Shape shape(x.shape().begin() + source_.below(rank - 1), x.shape().end() - 2);
   for (int64_t& size : shape) size = source_.oneIn(3) ? 1 : size;
   const bool isLeft = source_.oneIn(3);
   const int64_t depth = x.size(isLeft ? -2 : -1);
   shape.insert(shape.end(), {source_.choose({1, 3, 7, x.count() > 200 * depth ? 2 : 70}), depth});
   const Twin other = source_.filter(shape, depth);
-  return both([&](auto v, auto w) { return isLeft ? matmul(w, v) : matmul(v, turned(w)); }, x, other);
+  return both([&](const auto& v, const auto& w) { return isLeft ? matmul(w, v) : matmul(v, turned(w)); }, x,
+              other);
 }
 
 Twin RandomGraph::layered(const Twin& x) {
@@ -319,7 +327,7 @@ Twin RandomGraph::windowed(const Twin& x) {
 Twin RandomGraph::controlled(const Twin& x) {
   if (x.count() == 0) return x;
   const Twin other = partner(x);
-  const auto step = [](auto state, auto outer) { return tanh(state * 0.5 + outer); };
+  const auto step = [](const auto& state, const auto& outer) { return tanh(state * 0.5 + outer); };
   if (source_.oneIn(3)) {
     const bool holds = source_.oneIn(2);
     const double bound = mean(x.exact).values()[0] + (holds ? -0.1 : 0.1);

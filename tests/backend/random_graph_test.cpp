@@ -53,8 +53,9 @@ class GraphTrial {
 
     Twin loss = source_.trained(source_.data({}));  // so that there is something to step
     for (const Twin& result : results) {
-      loss = both([](auto total, auto y, auto phase) { return total + sum(sin(y + phase)); }, loss, result,
-                  source_.data(result.shape(), 3));
+      loss = both(
+          [](const auto& total, const auto& y, const auto& phase) { return total + sum(sin(y + phase)); },
+          loss, result, source_.data(result.shape(), 3));
     }
     // An element of a gradient may be what is left of terms that cancel, and has their rounding errors.
     const double termSize = std::max(differentiate(loss.exact), 1.0) / 10;

@@ -34,17 +34,18 @@ Twin RandomLayers::activated(const Twin& x) {
   if (kind < 4) {
     const double low = TwinSource::gapIn(x, 0);
     const double high = kind < 3 ? HUGE_VAL : TwinSource::gapIn(x, low + 1);
-    return both([&](auto v) { return hardtanh(v, low, high); }, x);
+    return both([&](const auto& v) { return hardtanh(v, low, high); }, x);
   }
   if (kind < 6 && TwinSource::gapIn(x, -3) == -3 && TwinSource::gapIn(x, 3) == 3)
-    return both([](auto v) { return hardSwish(v); }, x);
-  return both([&](auto v) { return kind == 6 ? gelu(v) : silu(v); }, x);
+    return both([](const auto& v) { return hardSwish(v); }, x);
+  return both([&](const auto& v) { return kind == 6 ? gelu(v) : silu(v); }, x);
 }
 
 Twin RandomLayers::dense(const Twin& x, int64_t outputs) {
   if (x.rank() == 0) return x;
   const Twin weight = source_.filter({outputs, x.size(-1)}, x.size(-1));
-  return both([](auto v, auto w, auto b) { return linear(v, w, b); }, x, weight, source_.weight({outputs}));
+  return both([](const auto& v, const auto& w, const auto& b) { return linear(v, w, b); }, x, weight,
+              source_.weight({outputs}));
 }
 
 Twin RandomLayers::layerNormalized(const Twin& x) {
@@ -104,8 +105,8 @@ Twin RandomLayers::convolved(const Twin& x, int64_t outputs, const Windows& wind
   const int64_t inputs = x.size(1) / windows.options.groups;
   const Twin weight =
       source_.filter(weightShape(outputs, inputs, windows.kernel), inputs * elementCount(windows.kernel));
-  return both([&](auto v, auto w, auto b) { return conv(v, w, b, windows.options); }, x, weight,
-              source_.weight({outputs}, 0.5));
+  return both([&](const auto& v, const auto& w, const auto& b) { return conv(v, w, b, windows.options); }, x,
+              weight, source_.weight({outputs}, 0.5));
 }
 
 Twin RandomLayers::convolved(const Twin& x) {
@@ -127,8 +128,8 @@ Twin RandomLayers::convolvedBack(const Twin& x) {
   const int64_t outputs = source_.choose({1, 1, 3, x.count() < 200 ? 18 : 2});
   const Twin weight = source_.filter(weightShape(x.size(1), outputs, windows.kernel),
                                      x.size(1) / options.groups * elementCount(windows.kernel));
-  return both([&](auto v, auto w, auto b) { return convTranspose(v, w, b, options); }, x, weight,
-              source_.weight({outputs * options.groups}));
+  return both([&](const auto& v, const auto& w, const auto& b) { return convTranspose(v, w, b, options); }, x,
+              weight, source_.weight({outputs * options.groups}));
 }
 
 Twin RandomLayers::pooled(const Twin& x) {
@@ -145,10 +146,10 @@ Twin RandomLayers::pooled(const Twin& x) {
       options.padding[side] = options.dilation.back() > 1 ? 0 : source_.below(kernel.back() / 2 + 1);
   }
   if (!source_.oneIn(3))
-    return source_.withoutTies(both([&](auto v) { return maxPool(v, kernel, options); }, x));
+    return source_.withoutTies(both([&](const auto& v) { return maxPool(v, kernel, options); }, x));
   const AveragePoolOptions average{options.stride, options.padding, options.dilation, options.ceilMode,
                                    source_.oneIn(2)};
-  return both([&](auto v) { return averagePool(v, kernel, average); }, x);
+  return both([&](const auto& v) { return averagePool(v, kernel, average); }, x);
 }
 
 Twin RandomLayers::recurring(const Twin& x) {
@@ -168,18 +169,20 @@ Twin RandomLayers::attended(const Twin& x, const Twin& isReal) {
   const int64_t positions = x.size(1);
   const int64_t size = source_.choose({3, 16, 16});
   const auto heads = [&](int64_t count) {
-    return both([&](auto v) { return transpose(reshape(v, {sequences, positions, count, size}), 1, 2); },
-                dense(x, count * size));
+    return both(
+        [&](const auto& v) { return transpose(reshape(v, {sequences, positions, count, size}), 1, 2); },
+        dense(x, count * size));
   };
   const Twin query = heads(2);
   const Twin key = heads(source_.choose({1, 2, 2}));
   const Twin value = heads(key.size(1));
-  const Twin mask = both([&](auto v) { return reshape(v, {sequences, 1, 1, positions}) > 0; }, isReal);
+  const Twin mask = both([&](const auto& v) { return reshape(v, {sequences, 1, 1, positions}) > 0; }, isReal);
   const bool causal = source_.oneIn(3);
   const Twin mixed{attention(query.lazy, key.lazy, value.lazy, {mask.lazy, causal}),
                    attention(query.exact, key.exact, value.exact, mask.exact, causal)};
   return dense(
-      both([&](auto v) { return reshape(transpose(v, 1, 2), {sequences, positions, 2 * size}); }, mixed),
+      both([&](const auto& v) { return reshape(transpose(v, 1, 2), {sequences, positions, 2 * size}); },
+           mixed),
       x.size(2));
 }
 
@@ -208,12 +211,12 @@ Twin RandomLayers::imageBlock(const Twin& x) {
       return pooled(activated(imageLayer(x, wide, own > 16 ? 1 : 3)));
     case 3: {
       const Twin y = activated(imageLayer(x, wide, 1));
-      const Twin squeezed = imageLayer(both([](auto v) { return mean(v, {2, 3}, true); }, y), wide, 1);
-      return both([](auto v, auto gate) { return v * sigmoid(gate); }, y, squeezed);
+      const Twin squeezed = imageLayer(both([](const auto& v) { return mean(v, {2, 3}, true); }, y), wide, 1);
+      return both([](const auto& v, const auto& gate) { return v * sigmoid(gate); }, y, squeezed);
     }
     case 4: {
-      const Twin y = dense(both([](auto v) { return permute(v, {0, 2, 3, 1}); }, x), wide);
-      return both([](auto v) { return permute(v, {0, 3, 1, 2}); }, activated(layerNormalized(y)));
+      const Twin y = dense(both([](const auto& v) { return permute(v, {0, 2, 3, 1}); }, x), wide);
+      return both([](const auto& v) { return permute(v, {0, 3, 1, 2}); }, activated(layerNormalized(y)));
     }
     default: {
       Windows windows = windowsOver(x, false);

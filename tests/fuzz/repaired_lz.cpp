@@ -15,7 +15,7 @@ std::vector<std::byte> repairedLz(Bytes input) {
     for (const stored::Tensor* tensor : *verifiedGraph(verified, header).tensors()) {
       const auto& sizes = *tensor->type()->shape();
       Type type{dtypeNamed(tensor->type()->dtype()->string_view()), Shape(sizes.size())};
-      if (sizes.size() > 0) std::memcpy(type.shape.data(), sizes.Data(), sizes.size() * sizeof(int64_t));
+      if (!sizes.empty()) std::memcpy(type.shape.data(), sizes.Data(), sizes.size() * sizeof(int64_t));
       const uint8_t* field =
           reinterpret_cast<const flatbuffers::Table*>(tensor)->GetAddressOf(stored::Tensor::VT_CHECKSUM);
       if (field == nullptr || tensor->offset() > data.size() || type.bytes() > data.size() - tensor->offset())
