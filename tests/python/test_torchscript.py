@@ -115,6 +115,21 @@ class Cell(nn.Module):
         return x if bias is None else x + bias
 
 
+def many_parts(x):
+    return x + torch.ones([1000000]).unbind(0)[1]
+
+
+def many_items(x):
+    items: list[float] = torch.ones([1000000]).tolist()
+    return x + items[1]
+
+
+@pytest.mark.parametrize("function", [many_parts, many_items])
+def test_a_size_cannot_make_a_list_past_the_limit(function):
+    with pytest.raises(lz.Error, match="than the limit of 16384"):
+        lz.load(saved(function, [], "scripted"))
+
+
 def test_numbers_become_inputs_and_assertions_stay():
     module, tokens = Cell(), torch.randint(9, (2, 5))
     model = lz.load(saved(module, [], "scripted"))

@@ -72,6 +72,8 @@ Value splitAt(const Call& n) {
 Value unbound(const Call& n) {
   const int axis = n.axis("dim", 0);
   if (extentOf(n.self(), axis) == kFree) return Value::ofStack(moveAxis(n.self(), axis, 0));
+  if (extentOf(n.self(), axis) > kMostParts)
+    fail<ShapeError>("it gives more parts than the limit of ", kMostParts);
   return unbind(n.self(), axis);
 }
 

@@ -1,5 +1,6 @@
 // Converters of the ops that ask about a tensor, or change its dtype, its device or what it shares.
 #include "formats/torch/converter_table.hpp"
+#include "formats/torch/converters/containers.hpp"
 #include "lazulite/grad.hpp"
 
 namespace lz::torch_reader {
@@ -38,6 +39,8 @@ Value asNumber(const Call& n) {
 Value listed(const Call& n) {
   Values numbers;
   if (n.self().rank() != 1) fail<TypeError>("only vectors are supported");
+  if (extentOf(n.self(), 0) > kMostListItems)
+    fail<ShapeError>("it gives more items than the limit of ", kMostListItems);
   for (const VARP& element : unbind(n.self())) numbers.push_back(Value::ofNumber(element));
   return Value::ofItems(numbers);
 }
