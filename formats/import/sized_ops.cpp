@@ -83,6 +83,12 @@ OpCall& OpCall::real(std::string_view name, const VARP& number) {
 
 VARPS OpCall::outputs() const { return applyAll(op_, operands_, Attributes(attributes_)); }
 
+VARPS splitBySizes(const VARP& x, int64_t axis, const VARP& sizes, int64_t outputs) {
+  const Type given = declaredType(sizes);
+  if (given.count() != outputs) fail<ShapeError>("it has ", outputs, " outputs, but their sizes are ", given);
+  return OpCall(Op::Split, {x}, {{"axis", axis}}).list("sizes", sizes).outputs();
+}
+
 int64_t extentOf(const VARP& x, int64_t axis) { return declaredType(x).shape[normalizeAxis(axis, x.rank())]; }
 
 int64_t fixedExtentOf(const VARP& x, int64_t axis, std::string_view role) {

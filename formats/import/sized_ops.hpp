@@ -33,6 +33,8 @@ class OpCall {
 int64_t extentOf(const VARP& x, int64_t axis);
 /// The same where it must be fixed. `role` names the size in the error.
 int64_t fixedExtentOf(const VARP& x, int64_t axis, std::string_view role);
+/// For a node with `outputs` results. Throws before it makes any part unless `sizes` has as many.
+VARPS splitBySizes(const VARP& x, int64_t axis, const VARP& sizes, int64_t outputs);
 
 /// An int64 vector.
 VARP integers(const Ints& values);

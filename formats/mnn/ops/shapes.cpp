@@ -106,11 +106,7 @@ VARPS splitUp(Node& n) {
   const int64_t axis = n.settings().integer(0);
   const int64_t origin = n.settings().code(2);
   const auto count = std::ssize(n.stored().outputs);
-  if (n.has(1)) {
-    const Type given = declaredType(n.input(1));
-    if (given.count() != count) fail<ShapeError>("it has ", count, " outputs, but their sizes are ", given);
-    return OpCall(Op::Split, {n.input()}, {{"axis", axis}}).list("sizes", n.input(1)).outputs();
-  }
+  if (n.has(1)) return splitBySizes(n.input(), axis, n.input(1), count);
   Ints sizes = n.settings().ints(1);
   if (origin == Caffe) {
     // These are the places to cut at.

@@ -33,6 +33,10 @@ VARP stackedVertically(const Call& n) {
   return concat(parts);
 }
 
+void requireFewParts(int64_t count) {
+  if (count > kMostParts) fail<ShapeError>("it gives more parts than the limit of ", kMostParts);
+}
+
 Value splitApart(const Call& n) {
   const VARP x = n.self();
   const int axis = n.axis("dim", 0);
@@ -44,7 +48,7 @@ Value splitApart(const Call& n) {
     const int64_t extent = fixedExtentOf(x, axis, "the axis that is split into parts of one size");
     count = n.integer(1) <= 0 || extent == 0 ? 1 : (extent - 1) / n.integer(1) + 1;
   }
-  if (count > kMostParts) fail<ShapeError>("it gives more parts than the limit of ", kMostParts);
+  requireFewParts(count);
   const VARP size = n.size(1);
   const VARP sizes = joined({expanded(size, {count - 1}), sizeOf(x, axis) - size * (count - 1)});
   return OpCall(Op::Split, {x}, {{"axis", axis}}).list("sizes", sizes).outputs();
@@ -72,8 +76,7 @@ Value splitAt(const Call& n) {
 Value unbound(const Call& n) {
   const int axis = n.axis("dim", 0);
   if (extentOf(n.self(), axis) == kFree) return Value::ofStack(moveAxis(n.self(), axis, 0));
-  if (extentOf(n.self(), axis) > kMostParts)
-    fail<ShapeError>("it gives more parts than the limit of ", kMostParts);
+  requireFewParts(extentOf(n.self(), axis));
   return unbind(n.self(), axis);
 }
 

@@ -121,10 +121,7 @@ VARPS splitUp(const Node& n) {
   const int axis = n.axis(n.input(0), 0);
   const VARP sizes = n.listOf("split", 1);
   if (!sizes) return applyAll(Op::Split, {n.input(0)}, {{"axis", axis}, {"count", n.outputCount()}});
-  if (std::cmp_not_equal(declaredType(sizes).count(), n.outputCount())) {
-    fail<ShapeError>("it has ", n.outputCount(), " outputs, but their sizes are ", declaredType(sizes));
-  }
-  return OpCall(Op::Split, {n.input(0)}, {{"axis", axis}}).list("sizes", sizes).outputs();
+  return splitBySizes(n.input(0), axis, sizes, static_cast<int64_t>(n.outputCount()));
 }
 
 VARP padded(const Node& n) {
